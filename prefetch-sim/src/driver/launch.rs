@@ -1,0 +1,177 @@
+//! Modules and launches. A module's image is never read: a function is the kernel registered under
+//! its name.
+
+use std::cell::RefCell;
+use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
+use std::slice;
+
+use cudarc::driver::sys::CUresult;
+
+use super::device::{
+    BLOCKS_PER_MULTIPROCESSOR, MULTIPROCESSORS, SHARED_BYTES_PER_MULTIPROCESSOR, THREADS_PER_BLOCK,
+    THREADS_PER_MULTIPROCESSOR,
+};
+use super::{Handle, Out, on, on_stream, put};
+use crate::Grid;
+use crate::error::{Outcome, Refusal, require};
+use crate::gpu::Work;
+use crate::kernel::{Launch, ReadOnly};
+
+thread_local! {
+    /// The address, length and name of each range that this thread's next launch must not write.
+    static READ_ONLY: RefCell<Vec<(u64, usize, String)>> = const { RefCell::new(Vec::new()) };
+}
+
+/// Says that the next launch on this thread was given a range by `&`.
+pub(super) unsafe extern "C" fn prefetchSimReadOnly(
+    address: u64,
+    bytes: usize,
+    name: *const u8,
+    name_len: usize,
+) {
+    // SAFETY: the caller gives `name_len` readable bytes.
+    let name = if name.is_null() { &[] } else { unsafe { slice::from_raw_parts(name, name_len) } };
+    let entry = (address, bytes, String::from_utf8_lossy(name).into_owned());
+    // A thread that is ending may have lost its list already.
+    let _ = READ_ONLY.try_with(|ranges| ranges.borrow_mut().push(entry));
+}
+
+pub(super) extern "C" fn cuModuleLoad(module: Out<Handle>, _path: *const c_char) -> CUresult {
+    on(Handle::CURRENT, "cuModuleLoad", |gpu| put(module, Handle::fresh(gpu)))
+}
+
+pub(super) extern "C" fn cuModuleLoadData(module: Out<Handle>, _image: *const c_void) -> CUresult {
+    on(Handle::CURRENT, "cuModuleLoadData", |gpu| put(module, Handle::fresh(gpu)))
+}
+
+pub(super) extern "C" fn cuModuleUnload(module: Handle) -> CUresult {
+    on(module, "cuModuleUnload", |_| Ok(()))
+}
+
+pub(super) unsafe extern "C" fn cuModuleGetFunction(
+    function: Out<Handle>,
+    module: Handle,
+    name: *const c_char,
+) -> CUresult {
+    on(module, "cuModuleGetFunction", |gpu| {
+        require(!name.is_null(), "a function needs a name")?;
+        // SAFETY: the caller gives a C string.
+        let name = unsafe { CStr::from_ptr(name) }.to_string_lossy();
+        let index = gpu.kernels.index_of(&name).ok_or_else(|| {
+            let reason = format!("kernel `{name}` is not registered; register it with this Simulator before loading it");
+            Refusal::new(CUresult::CUDA_ERROR_NOT_FOUND, reason)
+        })?;
+        put(function, Handle::new(gpu.ordinal, index))
+    })
+}
+
+/// A function's attributes tune only its speed and its limits.
+pub(super) extern "C" fn cuFuncSetAttribute(
+    function: Handle,
+    _attribute: c_uint,
+    _value: c_int,
+) -> CUresult {
+    on(function, "cuFuncSetAttribute", |_| Ok(()))
+}
+
+fn blocks_per_multiprocessor(threads: u32, shared_bytes: usize) -> u32 {
+    let by_threads = THREADS_PER_MULTIPROCESSOR / threads.next_multiple_of(32);
+    let by_shared_bytes = SHARED_BYTES_PER_MULTIPROCESSOR as usize / shared_bytes.max(1);
+    BLOCKS_PER_MULTIPROCESSOR.min(by_threads).min(by_shared_bytes as u32)
+}
+
+pub(super) extern "C" fn cuOccupancyMaxActiveBlocksPerMultiprocessor(
+    blocks: Out<u32>,
+    function: Handle,
+    threads: u32,
+    shared_bytes: usize,
+) -> CUresult {
+    cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(blocks, function, threads, shared_bytes, 0)
+}
+
+pub(super) extern "C" fn cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(
+    blocks: Out<u32>,
+    function: Handle,
+    threads: u32,
+    shared_bytes: usize,
+    _flags: c_uint,
+) -> CUresult {
+    on(function, "cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags", |_| {
+        require((1..=THREADS_PER_BLOCK).contains(&threads), "a block has 1 to 1,024 threads")?;
+        put(blocks, blocks_per_multiprocessor(threads, shared_bytes))
+    })
+}
+
+fn check_shape(grid: Grid, cooperative: bool) -> Outcome {
+    let threads = Grid { grid_dim: (1, 1, 1), ..grid }.threads();
+    let (x, y, z) = grid.grid_dim;
+    require(grid.threads() > 0, "a launch must not have an empty grid or block")?;
+    require(
+        threads <= THREADS_PER_BLOCK.into() && grid.block_dim.2 <= 64,
+        "a block has at most 1,024 threads, and 64 along z",
+    )?;
+    require(
+        x < 1 << 31 && y.max(z) < 1 << 16,
+        "a grid has under 2^31 blocks along x, and under 2^16 along y and z",
+    )?;
+
+    let resident =
+        MULTIPROCESSORS * blocks_per_multiprocessor(threads as u32, grid.shared_mem_bytes as usize);
+    require(resident > 0, "a block's shared memory must fit one multiprocessor")?;
+    if cooperative && grid.threads() / threads > resident.into() {
+        let reason = format!("a cooperative launch of this shape has at most {resident} blocks");
+        return Err(Refusal::new(CUresult::CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE, reason));
+    }
+    Ok(())
+}
+
+/// # Safety
+///
+/// `arguments` must point to one value for each of the kernel's parameters.
+unsafe fn launch(
+    cooperative: bool,
+    function: Handle,
+    grid: Grid,
+    stream: Handle,
+    arguments: *const *const c_void,
+) -> CUresult {
+    // Taken first, so that a launch that fails does not leave them to the next.
+    let declared = READ_ONLY.try_with(RefCell::take).unwrap_or_default();
+    let call = if cooperative { "cuLaunchCooperativeKernel" } else { "cuLaunchKernel" };
+    on_stream(stream, call, |gpu, lane| {
+        let kernel =
+            gpu.kernels.get(function.index()).filter(|_| function.ordinal() == Some(gpu.ordinal));
+        let kernel = kernel.ok_or_else(|| Refusal::unknown_handle("function"))?;
+        check_shape(grid, cooperative)?;
+        let read_only = declared.into_iter().filter_map(|(address, bytes, column)| {
+            let start = gpu.memory.arena.offset(address)?;
+            Some(ReadOnly { range: start..start.checked_add(bytes)?, column })
+        });
+        // SAFETY: the caller makes the same promise.
+        let launch = unsafe { Launch::new(kernel, grid, arguments, read_only.collect()) };
+        let launch =
+            launch.ok_or_else(|| Refusal::invalid("a launch must pass the kernel's arguments"))?;
+        gpu.issue(lane, Work::Launch(launch));
+        Ok(())
+    })
+}
+
+#[rustfmt::skip]
+pub(super) unsafe extern "C" fn cuLaunchKernel(
+    function: Handle, grid_x: u32, grid_y: u32, grid_z: u32, block_x: u32, block_y: u32, block_z: u32,
+    shared_mem_bytes: u32, stream: Handle, arguments: *const *const c_void, _extra: *const c_void,
+) -> CUresult {
+    let (grid_dim, block_dim) = ((grid_x, grid_y, grid_z), (block_x, block_y, block_z));
+    // SAFETY: CUDA asks the same of the caller.
+    unsafe { launch(false, function, Grid { grid_dim, block_dim, shared_mem_bytes }, stream, arguments) }
+}
+
+#[rustfmt::skip]
+pub(super) unsafe extern "C" fn cuLaunchCooperativeKernel(
+    function: Handle, grid_x: u32, grid_y: u32, grid_z: u32, block_x: u32, block_y: u32, block_z: u32,
+    shared_mem_bytes: u32, stream: Handle, arguments: *const *const c_void,
+) -> CUresult {
+    let (grid_dim, block_dim) = ((grid_x, grid_y, grid_z), (block_x, block_y, block_z));
+    // SAFETY: CUDA asks the same of the caller.
+    unsafe { launch(true, function, Grid { grid_dim, block_dim, shared_mem_bytes }, stream, arguments) }
+}

@@ -1,0 +1,88 @@
+//! Modelled time.
+//!
+//! Work starts once the host has issued it, what it follows has ended, and its engine is free. The
+//! seeded order of running is not the order in time, so an engine fits late arrivals into its gaps.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use crate::Counters;
+
+/// Bytes a second, in the range of an H100 on PCIe 5.
+const LINK_RATE: f64 = 42e9;
+const FAULT_RATE: f64 = LINK_RATE / 4.0;
+const MEMORY_RATE: f64 = 3e12;
+const LAUNCH_COST: Duration = Duration::from_micros(4);
+
+#[derive(Default)]
+pub(crate) struct Timeline {
+    /// Host code takes no time: this moves only when the host waits.
+    pub(super) host: Duration,
+    end: Duration,
+    to_device: Engine,
+    to_host: Engine,
+    compute: Engine,
+}
+
+impl Timeline {
+    pub fn end(&self) -> Duration {
+        self.end
+    }
+
+    /// Places work that changed the counters from `before` to `after`, and used `local_bytes` of the
+    /// device's own memory. Returns its end.
+    pub(super) fn place(
+        &mut self,
+        ready: Duration,
+        before: &Counters,
+        after: &Counters,
+        local_bytes: usize,
+    ) -> Duration {
+        let time = |bytes: u64, rate: f64| Duration::from_secs_f64(bytes as f64 / rate);
+        let faulted = after.faulted_bytes - before.faulted_bytes;
+        let inward = after.to_device_bytes() - before.to_device_bytes() - faulted;
+        let outward = after.to_host_bytes() - before.to_host_bytes();
+        let launches = (after.launches - before.launches) as u32;
+
+        let room_made = self.to_host.book(ready, time(outward, LINK_RATE));
+        let arrived =
+            self.to_device.book(room_made, time(inward, LINK_RATE) + time(faulted, FAULT_RATE));
+        let end = self
+            .compute
+            .book(arrived, LAUNCH_COST * launches + time(local_bytes as u64, MEMORY_RATE));
+        self.end = self.end.max(end);
+        end
+    }
+}
+
+/// Does one thing at a time.
+#[derive(Default)]
+struct Engine {
+    /// The start of each busy spell, by its end.
+    busy: BTreeMap<Duration, Duration>,
+}
+
+impl Engine {
+    const SPELLS_KEPT: usize = 4096;
+
+    /// Takes the first gap from `ready` on that is long enough, and returns when the work ends.
+    fn book(&mut self, ready: Duration, length: Duration) -> Duration {
+        if length.is_zero() {
+            return ready;
+        }
+        let mut start = ready;
+        for (&busy_end, &busy_start) in self.busy.range(ready..) {
+            if start + length <= busy_start {
+                break;
+            }
+            start = busy_end;
+        }
+        let end = start + length;
+        let spell_start = self.busy.remove(&start).unwrap_or(start);
+        self.busy.insert(end, spell_start);
+        if self.busy.len() > Self::SPELLS_KEPT {
+            self.busy.pop_first();
+        }
+        end
+    }
+}

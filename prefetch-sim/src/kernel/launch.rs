@@ -1,0 +1,115 @@
+//! One launch, from its call to its verdict.
+
+use std::ffi::c_void;
+use std::ops::Range;
+use std::slice;
+use std::sync::Arc;
+
+use super::watch::Watch;
+use super::{Argument, Body, Kernel, closure, compiled, trap};
+use crate::fault::FaultLog;
+use crate::gpu::Actor;
+use crate::memory::{Arena, Memory};
+use crate::{Fault, FaultKind};
+
+/// The shape of a launch, as its `LaunchConfig` gave it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Grid {
+    /// Blocks in the grid.
+    pub grid_dim: (u32, u32, u32),
+    /// Threads in a block.
+    pub block_dim: (u32, u32, u32),
+    /// Dynamic shared memory for each block.
+    pub shared_mem_bytes: u32,
+}
+
+impl Grid {
+    /// The number of threads in the whole grid.
+    pub fn threads(&self) -> u64 {
+        let extents = [self.grid_dim, self.block_dim].into_iter().flat_map(<[u32; 3]>::from);
+        extents.map(u64::from).fold(1, u64::saturating_mul)
+    }
+}
+
+/// A range that a kernel was given by `&`.
+pub(crate) struct ReadOnly {
+    pub range: Range<usize>,
+    pub column: String,
+}
+
+pub(crate) struct Launch {
+    pub kernel: Arc<Kernel>,
+    grid: Grid,
+    arguments: Vec<Argument>,
+    read_only: Vec<ReadOnly>,
+}
+
+impl Launch {
+    /// Copies the arguments, as CUDA does at the call. Returns `None` if they are missing.
+    ///
+    /// # Safety
+    ///
+    /// `arguments` must be null, or point to one value for each of the kernel's parameters.
+    pub unsafe fn new(
+        kernel: Arc<Kernel>,
+        grid: Grid,
+        arguments: *const *const c_void,
+        read_only: Vec<ReadOnly>,
+    ) -> Option<Self> {
+        let sizes = kernel.param_sizes;
+        if arguments.is_null() && !sizes.is_empty() {
+            return None;
+        }
+        let copy = |(index, &size): (usize, &usize)| {
+            // SAFETY: the caller promises a pointer for each parameter, to a value of its size.
+            unsafe { slice::from_raw_parts(arguments.add(index).read().cast(), size) }.into()
+        };
+        let arguments = sizes.iter().enumerate().map(copy).collect();
+        Some(Self { kernel, grid, arguments, read_only })
+    }
+
+    /// Returns how many bytes the kernel reached.
+    pub fn run(
+        mut self,
+        actor: &Actor,
+        memory: &mut Memory,
+        log: &mut FaultLog,
+    ) -> Result<usize, Fault> {
+        for argument in &mut self.arguments {
+            redirect(argument, &memory.arena);
+        }
+        memory.counters.launches += 1;
+
+        let (grid, arguments) = (self.grid, &self.arguments);
+        let mut watch = Watch::new(memory, actor, &self.read_only);
+        let ran = match &self.kernel.body {
+            Body::Closure(body) => {
+                trap::watching(&mut watch, None, || closure::run(body, grid, arguments))
+            }
+            Body::Compiled(body) => {
+                trap::watching(&mut watch, Some(body), || compiled::run(body, grid, arguments))
+            }
+        };
+        let verdict = watch.finish();
+
+        let task = &actor.task;
+        if let Some(columns) = memory.take_faulted() {
+            let detail = format_args!("{task} faulted in {columns}");
+            log.not_prefetched.get_or_insert_with(|| FaultKind::NotPrefetched.because(detail));
+        }
+        // A broken rule of memory comes first, as it is the likely cause of a panic.
+        let reached = verdict?;
+        ran.map_err(|reason| FaultKind::KernelFailed.because(format!("{task} stopped: {reason}")))?;
+        Ok(reached)
+    }
+}
+
+/// Points each pinned or managed address in an argument at the same byte of the guarded view.
+fn redirect(argument: &mut [u8], arena: &Arena) {
+    for word in argument.as_chunks_mut().0 {
+        if let Some(offset) = arena.open.offset(u64::from_ne_bytes(*word)) {
+            *word = arena.guarded.address(offset).to_ne_bytes();
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! Learns what a running kernel touches, from the traps that it takes.
+//!
+//! All memory starts closed. A first trap opens a *window* for reading: as many pages as the kernel
+//! can use without a further transfer, within one block. A second trap in a window is therefore a
+//! write. Each trap also gives one byte that the kernel surely used. Only those bytes are checked for
+//! races, so two streams that use different parts of one page are never accused.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use libc::{PROT_READ, PROT_WRITE};
+
+use super::ReadOnly;
+use crate::gpu::Actor;
+use crate::memory::{Access, Memory, overlap, pages};
+use crate::{Fault, FaultKind};
+
+/// Each opening can split a mapping, and Linux allows a process about 65,000 of those.
+const MOST_OPENINGS: usize = 2048;
+
+/// Bytes that the kernel must not change, on a page that it may write.
+struct Snapshot {
+    range: Range<usize>,
+    bytes: Vec<u8>,
+}
+
+pub(super) struct Watch<'a> {
+    memory: &'a mut Memory,
+    actor: &'a Actor,
+    read_only: &'a [ReadOnly],
+    /// The end of each window, by its start. Windows do not overlap.
+    windows: BTreeMap<usize, usize>,
+    openings: usize,
+    snapshots: Vec<Snapshot>,
+    reached_bytes: usize,
+    fault: Option<Fault>,
+}
+
+/// What a trap was.
+pub(super) enum Trap {
+    /// An access to live memory. The kernel can go on.
+    Served,
+    /// An access to the device's dead or unallocated memory. The kernel can go on, with garbage.
+    Stray,
+    /// An access to no memory of this device.
+    Foreign,
+}
+
+impl<'a> Watch<'a> {
+    pub fn new(memory: &'a mut Memory, actor: &'a Actor, read_only: &'a [ReadOnly]) -> Self {
+        let (windows, snapshots) = Default::default();
+        Self {
+            memory,
+            actor,
+            read_only,
+            windows,
+            openings: 0,
+            snapshots,
+            reached_bytes: 0,
+            fault: None,
+        }
+    }
+
+    pub fn on_trap(&mut self, address: u64, atomic: bool) -> Trap {
+        let Some(offset) = self.memory.arena.guarded.offset(address) else {
+            let detail = format!(
+                "{} used address {address:#x}, which is not this device's",
+                self.actor.task
+            );
+            self.fault.get_or_insert(FaultKind::OutOfBounds.because(detail));
+            return Trap::Foreign;
+        };
+        if self.openings == MOST_OPENINGS {
+            self.memory.arena.close();
+            self.windows.clear();
+            self.openings = 0;
+        }
+        self.openings += 1;
+
+        let earlier = self.windows.range(..=offset).next_back().map(|(&start, &end)| start..end);
+        match earlier {
+            Some(window) if window.contains(&offset) => {
+                let faulted = self.memory.invalidate(&window);
+                self.memory.count_faulted(offset, faulted);
+                self.witness(offset, if atomic { Access::Touch } else { Access::Write });
+                self.open_for_writing(offset, window);
+                Trap::Served
+            }
+            _ => {
+                self.witness(offset, if atomic { Access::Touch } else { Access::Read });
+                self.open_for_reading(offset, earlier.map_or(0, |window| window.end))
+            }
+        }
+    }
+
+    /// Closes the memory again. Returns how many bytes the kernel reached, or its first fault.
+    pub fn finish(mut self) -> Result<usize, Fault> {
+        self.memory.arena.close();
+        for Snapshot { range, bytes } in std::mem::take(&mut self.snapshots) {
+            let now = self.memory.arena.read(&range);
+            if now != bytes {
+                let unchanged =
+                    now.iter().zip(&bytes).take_while(|(now, then)| now == then).count();
+                self.check_writable(range.start + unchanged);
+                self.witness(range.start + unchanged, Access::Write);
+            }
+        }
+        self.fault.map_or(Ok(self.reached_bytes), Err)
+    }
+
+    fn open_for_reading(&mut self, offset: usize, floor: usize) -> Trap {
+        let Some(reach) = self.memory.reach(offset) else {
+            self.memory.arena.protect(&pages(&(offset..offset + 1)), PROT_READ | PROT_WRITE);
+            return Trap::Stray;
+        };
+        let ceiling = self.windows.range(offset..).next().map_or(usize::MAX, |(&start, _)| start);
+        let window = overlap(&reach, &(floor..ceiling));
+        self.memory.arena.protect(&window, PROT_READ);
+        self.windows.insert(window.start, window.end);
+        self.reached_bytes += window.len();
+        Trap::Served
+    }
+
+    /// Pages with forbidden bytes stay shut until they are written, and are then compared at the end.
+    fn open_for_writing(&mut self, offset: usize, mut window: Range<usize>) {
+        self.check_writable(offset);
+        let page = pages(&(offset..offset + 1));
+        let padding = self
+            .memory
+            .allocation_at(offset)
+            .map(|allocation| allocation.range.end..pages(&allocation.range).end);
+        let forbidden = self.read_only.iter().map(|entry| entry.range.clone()).chain(padding);
+        // After a fault there is nothing more to learn, so the whole window opens.
+        for forbidden in forbidden.filter(|range| !range.is_empty() && self.fault.is_none()) {
+            if forbidden.end <= page.start {
+                window.start = window.start.max(pages(&forbidden).end);
+            } else if forbidden.start >= page.end {
+                window.end = window.end.min(pages(&forbidden).start);
+            } else {
+                let range = overlap(&forbidden, &page);
+                self.snapshots.push(Snapshot { bytes: self.memory.arena.read(&range), range });
+                window = page.clone();
+            }
+        }
+        self.memory.arena.protect(&window, PROT_READ | PROT_WRITE);
+    }
+
+    fn check_writable(&mut self, offset: usize) {
+        if let Some(ReadOnly { range, column }) =
+            self.read_only.iter().find(|entry| entry.range.contains(&offset))
+        {
+            let (task, byte) = (&self.actor.task, offset - range.start);
+            let detail =
+                format!("{task} wrote byte {byte} of `{column}`, which it was given by `&`");
+            self.fault.get_or_insert(FaultKind::ReadOnlyWrite.because(detail));
+        }
+    }
+
+    fn witness(&mut self, offset: usize, access: Access) {
+        if let Err(fault) = self.memory.admit(&(offset..offset + 1), access, self.actor) {
+            self.fault.get_or_insert(fault);
+        }
+    }
+}

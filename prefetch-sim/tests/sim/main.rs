@@ -1,0 +1,13 @@
+//! The simulator, driven through plain cudarc.
+
+mod advice;
+mod batch;
+mod device;
+mod kernels;
+mod managed;
+mod memory;
+mod order;
+mod process;
+mod read_only;
+mod rig;
+mod time;
