@@ -1,0 +1,208 @@
+//! Unified memory. A buffer has one address, and the driver would page it by itself, so each move
+//! is only a hint: a prefetch to the device for a load, and to the host for an eviction.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use cudarc::driver::sys::CUdeviceptr;
+use cudarc::driver::{CudaStream, DriverError};
+
+use super::{Home, HostMemory, ManagedSource, ReadMostly};
+use crate::driver::{self, Toward};
+use crate::order::{Fence, StreamKey, Waits};
+use crate::planner::{Access, Action, BufferId, Move, PerUse, Span};
+
+/// Copying a smaller buffer back costs less than the advice and the wait that would avoid it.
+const ADVISED_FROM: usize = 64 << 10;
+
+/// Asks for ranges of buffers, with those that meet in one buffer as one. They move in any order.
+///
+/// # Safety
+/// Each range must be managed memory that stays allocated until the stream has passed this.
+pub unsafe fn prefetch_merged(
+    ranges: impl Iterator<Item = (BufferId, CUdeviceptr, usize)>,
+    toward: Toward,
+    stream: &CudaStream,
+    log: impl Fn(usize, Toward),
+) -> Result<(), DriverError> {
+    let mut ranges: PerUse<_> = ranges
+        .map(|(buffer, start, bytes)| (buffer, start..start + bytes as CUdeviceptr))
+        .collect();
+    ranges.sort_unstable_by_key(|(buffer, range)| (*buffer, range.start));
+    ranges.dedup_by(|(buffer, next), (owner, union)| {
+        let joins = buffer == owner && next.start <= union.end;
+        if joins {
+            union.end = union.end.max(next.end);
+        }
+        joins
+    });
+    let ranges: PerUse<Range<_>> = ranges.into_iter().map(|(_, range)| range).collect();
+    ranges.iter().for_each(|range| log((range.end - range.start) as usize, toward));
+    // SAFETY: the caller vouches for every byte of each union.
+    unsafe { driver::prefetch_all(&ranges, toward, stream) }
+}
+
+/// Some bytes of a buffer, whose memory this keeps allocated.
+struct Piece {
+    buffer: BufferId,
+    memory: Arc<dyn HostMemory>,
+    span: Span,
+    /// The advice that a load sets, or that an eviction ends.
+    read_mostly: Option<Arc<ReadMostly>>,
+}
+
+impl Piece {
+    fn range(&self) -> (BufferId, CUdeviceptr, usize) {
+        let start = self.memory.start().addr() + self.span.start;
+        (self.buffer, start as CUdeviceptr, self.span.len())
+    }
+}
+
+/// Prefetches that are decided, but not yet asked for: the call may block.
+#[must_use]
+pub struct Hints {
+    stream: Arc<CudaStream>,
+    after: Waits,
+    /// Advice is not stream-ordered, so the host waits for these before it gives any.
+    before_advice: Waits,
+    evictions: Vec<Piece>,
+    loads: Vec<Piece>,
+    done: Arc<Fence>,
+}
+
+impl Hints {
+    fn new(stream: &Arc<CudaStream>) -> Self {
+        let done = Fence::promised(StreamKey::of(stream));
+        Self {
+            stream: stream.clone(),
+            after: Waits::default(),
+            before_advice: Waits::default(),
+            evictions: Vec::new(),
+            loads: Vec::new(),
+            done,
+        }
+    }
+
+    /// Queues them, or with `wanted` false only settles the promise that they would be.
+    pub fn issue(self, wanted: bool, log: impl Fn(usize, Toward)) -> Result<(), DriverError> {
+        if wanted {
+            let _range = nvtx::range!("prefetch");
+            self.advise()?;
+            self.after.delay(&self.stream)?;
+            // A call is unordered, so the one that makes room is apart from the one that fills it.
+            for (pieces, toward) in [(&self.evictions, Toward::Host), (&self.loads, Toward::Device)]
+            {
+                let ranges = pieces.iter().map(Piece::range);
+                // SAFETY: each lies in memory that waits for this stream before it is freed.
+                unsafe { prefetch_merged(ranges, toward, &self.stream, &log) }?;
+            }
+        }
+        self.done.fulfil(self.stream.record_event(None)?);
+        Ok(())
+    }
+
+    fn advise(&self) -> Result<(), DriverError> {
+        self.before_advice.block()?;
+        let mut ended = self.evictions.iter().filter_map(|piece| piece.read_mostly.as_ref());
+        ended.try_for_each(|advice| advice.collapse(Toward::Host))?;
+        let mut begun = self.loads.iter().filter_map(|piece| piece.read_mostly.as_ref());
+        begun.try_for_each(|advice| advice.set())
+    }
+}
+
+/// A discard of a whole buffer that is decided, but not yet asked for. Unlike a prefetch it
+/// destroys data if it runs late, so no use may miss its fence.
+#[must_use]
+pub struct Discard {
+    /// The stream of the hints, so that none of them is concurrent with it.
+    stream: Arc<CudaStream>,
+    after: Waits,
+    memory: Arc<dyn HostMemory>,
+    bytes: usize,
+    /// Ends first, since a write is what follows.
+    read_mostly: Option<Arc<ReadMostly>>,
+}
+
+impl Discard {
+    /// Queues it, and returns the fence that the buffer's next use must wait for.
+    ///
+    /// # Safety
+    /// No use of the buffer may begin from when this was made until the fence is noted as a write.
+    pub unsafe fn issue(self) -> Result<Arc<Fence>, DriverError> {
+        drop(self.read_mostly);
+        // Under the hints' own key, a later promise that nobody waits for would replace the fence.
+        let key = StreamKey::Id(driver::stream_id(&self.stream)?);
+        self.after.delay(&self.stream)?;
+        let start = self.memory.start().addr() as CUdeviceptr;
+        // SAFETY: this follows every earlier use, and the caller orders the later ones.
+        unsafe { driver::discard(start, self.bytes, &self.stream) }?;
+        // With no event to stand for it, it has to finish here.
+        let event = self.stream.record_event(None);
+        let event =
+            event.inspect_err(|_| self.stream.context().record_err(self.stream.synchronize()));
+        Ok(Fence::sealed(key, event?))
+    }
+}
+
+pub struct Managed {
+    stream: Arc<CudaStream>,
+    batch: Option<Hints>,
+    /// The buffer of the previous move, if that was a write-back: its eviction comes next.
+    written_back: Option<BufferId>,
+}
+
+impl Managed {
+    pub fn new(source: &ManagedSource) -> Self {
+        Self { stream: source.hints.clone(), batch: None, written_back: None }
+    }
+
+    pub fn apply(&mut self, step: Move, home: &mut Home) -> Result<(), DriverError> {
+        let Move { action, buffer, span, .. } = step;
+        let is_changed = self.written_back.take() == Some(buffer);
+        match action {
+            Action::Allocate { .. } | Action::Load | Action::Evict => {}
+            Action::WriteBack => {
+                self.written_back = Some(buffer);
+                return Ok(());
+            }
+            Action::Gather { .. } | Action::Release => return Ok(()),
+        }
+        let batch = self.batch.get_or_insert_with(|| Hints::new(&self.stream));
+        if home.read_mostly.is_some() {
+            home.hazards.conflicts(None, Access::Write, &mut batch.before_advice)?;
+        }
+        let memory = home.memory.clone().expect("a managed buffer has memory from the start");
+        let is_whole = span.len() == home.bytes;
+        if action == Action::Load {
+            let read_mostly = home.read_mostly.clone().filter(|_| is_whole);
+            batch.loads.push(Piece { buffer, memory, span, read_mostly });
+        } else if action == Action::Evict {
+            // Pages that left before a queued kernel ran would fault back in.
+            home.hazards.conflicts(Some(batch.done.key()), Access::Write, &mut batch.after)?;
+            // Loads are queued last, so one that this eviction undoes must not be.
+            batch.loads.retain(|load| !(load.buffer == buffer && span.contains(load.span)));
+            let read_mostly = home.read_mostly.take();
+            if is_whole && !is_changed && home.bytes >= ADVISED_FROM {
+                let fresh =
+                    || ReadMostly::new(memory.clone(), home.bytes, self.stream.clone()).into();
+                home.read_mostly = Some(read_mostly.clone().unwrap_or_else(fresh));
+            }
+            batch.evictions.push(Piece { buffer, memory, span, read_mostly });
+        }
+        // The buffer's next kernel waits for its pages, or for the room that is made for them.
+        home.hazards.note(&batch.done, Access::Write);
+        Ok(())
+    }
+
+    pub fn finish(&mut self) -> Option<Hints> {
+        self.batch.take()
+    }
+
+    pub fn discard(&self, home: &mut Home) -> Result<Option<Discard>, DriverError> {
+        let Some(memory) = home.memory.clone() else { return Ok(None) };
+        let mut after = Waits::default();
+        home.hazards.conflicts(Some(StreamKey::of(&self.stream)), Access::Write, &mut after)?;
+        let (stream, read_mostly) = (self.stream.clone(), home.read_mostly.take());
+        Ok(Some(Discard { stream, after, memory, bytes: home.bytes, read_mostly }))
+    }
+}

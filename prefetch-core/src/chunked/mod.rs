@@ -1,0 +1,166 @@
+//! Columns in chunks, which is how one can be larger than the GPU, and tables of them.
+
+mod in_step;
+mod steps;
+mod table;
+
+use std::fmt;
+use std::sync::Arc;
+
+use bytemuck::AnyBitPattern;
+use cudarc::driver::{CudaStream, ValidAsZeroBits};
+
+pub use self::in_step::{Chunked, InStep, Overwritten, in_step};
+pub use self::table::Table;
+use crate::{Column, DataType, Element, FromValues, Manager, Result};
+
+/// Narrower columns are chunked as if their rows had this size, so that columns of the usual types
+/// get the same rows in each chunk.
+const COMMON_ROW_BYTES: usize = 8;
+
+/// A list of columns that make one. A launch takes a chunk at a time; see [`in_step()`].
+pub struct ChunkedColumn<T> {
+    chunks: Vec<Column<T>>,
+}
+
+impl<T: Element> ChunkedColumn<T> {
+    /// A copy of `values`, in chunks that suit the manager's budget.
+    ///
+    /// # Errors
+    /// If memory runs out, or the driver fails.
+    pub fn from_slice(manager: &Manager, stream: &Arc<CudaStream>, values: &[T]) -> Result<Self> {
+        let chunks = values.chunks(Self::chunk_rows(manager));
+        chunks.map(|chunk| Column::from_slice(manager, stream, chunk)).collect()
+    }
+
+    /// A column of `len` zeros, in chunks that suit the manager's budget.
+    ///
+    /// # Errors
+    /// If memory runs out, or the driver fails.
+    pub fn zeros(manager: &Manager, stream: &Arc<CudaStream>, len: usize) -> Result<Self>
+    where
+        T: ValidAsZeroBits,
+    {
+        let rows = Self::chunk_rows(manager);
+        let starts = (0..len).step_by(rows);
+        starts.map(|start| Column::zeros(manager, stream, rows.min(len - start))).collect()
+    }
+}
+
+impl<T: FromValues> ChunkedColumn<T> {
+    /// A column of whatever `values` yields, in chunks that suit the manager's budget. Only one
+    /// chunk of them is held on the way.
+    ///
+    /// # Errors
+    /// If memory runs out, or the driver fails.
+    pub fn from_values(
+        manager: &Manager,
+        stream: &Arc<CudaStream>,
+        values: impl IntoIterator<Item = T::Value>,
+    ) -> Result<Self> {
+        let (max_rows, max_bytes) = (Self::chunk_rows(manager), manager.chunk_rows(1));
+        let (mut column, mut chunk, mut bytes) = (Self::new(), Vec::new(), 0);
+        for value in values {
+            let row_bytes = T::row_bytes(&value);
+            if chunk.len() == max_rows || (bytes + row_bytes > max_bytes && !chunk.is_empty()) {
+                // At a multiple of 8 rows, a bitmap that goes in step can be cut too.
+                let rest = chunk.split_off(if chunk.len() < 8 {
+                    chunk.len()
+                } else {
+                    chunk.len() / 8 * 8
+                });
+                column.push(Column::from_values(manager, stream, &chunk)?);
+                chunk.clear();
+                bytes = rest.iter().map(T::row_bytes).sum();
+                chunk.extend(rest);
+            }
+            chunk.push(value);
+            bytes += row_bytes;
+        }
+        if !chunk.is_empty() {
+            column.push(Column::from_values(manager, stream, &chunk)?);
+        }
+        Ok(column)
+    }
+}
+
+impl<T: DataType> ChunkedColumn<T> {
+    /// A column with no chunks.
+    pub fn new() -> Self {
+        Self { chunks: Vec::new() }
+    }
+
+    /// Adds a chunk at the end. [`Manager::chunk_rows`] says how large to make it.
+    pub fn push(&mut self, chunk: Column<T>) {
+        self.chunks.push(chunk);
+    }
+
+    /// The number of rows.
+    pub fn len(&self) -> usize {
+        self.chunks.iter().map(Column::len).sum()
+    }
+
+    /// Whether it has no rows.
+    pub fn is_empty(&self) -> bool {
+        self.chunks.iter().all(Column::is_empty)
+    }
+
+    /// The bytes of all of its chunks.
+    pub fn size_bytes(&self) -> usize {
+        self.chunks.iter().map(Column::size_bytes).sum()
+    }
+
+    /// Its chunks, in order.
+    pub fn chunks(&self) -> &[Column<T>] {
+        &self.chunks
+    }
+
+    /// Its chunks, in order, for writing.
+    pub fn chunks_mut(&mut self) -> &mut [Column<T>] {
+        &mut self.chunks
+    }
+
+    /// Makes [`in_step()`] give write-only views of it, and plan to load nothing for them.
+    pub fn overwrite(&mut self) -> Overwritten<'_, T>
+    where
+        T::Native: AnyBitPattern,
+    {
+        Overwritten(self)
+    }
+
+    /// The values of all of its chunks.
+    ///
+    /// # Errors
+    /// As for [`Column::to_vec`].
+    pub fn to_vec(&self, stream: &Arc<CudaStream>) -> Result<Vec<T::Value>> {
+        let mut values = Vec::with_capacity(self.len());
+        for chunk in &self.chunks {
+            values.append(&mut chunk.to_vec(stream)?);
+        }
+        Ok(values)
+    }
+
+    fn chunk_rows(manager: &Manager) -> usize {
+        let row_bytes = size_of::<T::Native>().max(COMMON_ROW_BYTES).next_power_of_two();
+        (manager.chunk_rows(1) / row_bytes).max(1)
+    }
+}
+
+impl<T: DataType> Default for ChunkedColumn<T> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<T> FromIterator<Column<T>> for ChunkedColumn<T> {
+    fn from_iter<I: IntoIterator<Item = Column<T>>>(chunks: I) -> Self {
+        Self { chunks: chunks.into_iter().collect() }
+    }
+}
+
+impl<T: DataType> fmt::Debug for ChunkedColumn<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (len, chunks) = (self.len(), self.chunks.len());
+        f.debug_struct("ChunkedColumn").field("len", &len).field("chunks", &chunks).finish()
+    }
+}

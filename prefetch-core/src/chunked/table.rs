@@ -1,0 +1,135 @@
+//! Named columns of equal length.
+
+use std::any::{Any, type_name};
+use std::fmt;
+
+use super::ChunkedColumn;
+use crate::hint::Prefetchable;
+use crate::{DataType, Error, Result};
+
+/// Named chunked columns of equal length. Scan some of them with [`in_step()`](crate::in_step()).
+#[derive(Default)]
+pub struct Table {
+    columns: Vec<(String, Box<dyn AnyColumn>)>,
+}
+
+trait AnyColumn: Prefetchable + Any + Send + Sync {
+    fn rows(&self) -> usize;
+    fn bytes(&self) -> usize;
+    fn data_type(&self) -> &'static str;
+}
+
+impl<T: DataType> AnyColumn for ChunkedColumn<T> {
+    fn rows(&self) -> usize {
+        self.len()
+    }
+
+    fn bytes(&self) -> usize {
+        self.size_bytes()
+    }
+
+    fn data_type(&self) -> &'static str {
+        type_name::<T>()
+    }
+}
+
+impl Table {
+    /// A table with no columns.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a column, and gives its name to its chunks.
+    ///
+    /// # Errors
+    /// If the name is taken, or the column's length is not the table's.
+    pub fn insert<T: DataType>(&mut self, name: &str, column: ChunkedColumn<T>) -> Result<()> {
+        if self.position(name).is_ok() {
+            return Err(Error::InvalidArgument(format!("the table already has a column {name:?}")));
+        }
+        let (rows, expected) = (column.len(), self.len());
+        if !self.columns.is_empty() && rows != expected {
+            let message = format!("column {name:?} has {rows} rows, but the table has {expected}");
+            return Err(Error::InvalidArgument(message));
+        }
+        let named = column.chunks.into_iter().map(|chunk| chunk.with_name(name));
+        self.columns.push((name.to_owned(), Box::new(named.collect::<ChunkedColumn<T>>())));
+        Ok(())
+    }
+
+    /// A column by its name.
+    ///
+    /// # Errors
+    /// If there is none, or its type is not `T`.
+    pub fn column<T: DataType>(&self, name: &str) -> Result<&ChunkedColumn<T>> {
+        let column: &dyn Any = &*self.columns[self.typed_position::<T>(name)?].1;
+        Ok(column.downcast_ref().expect("the type was checked"))
+    }
+
+    /// A column by its name, for writing.
+    ///
+    /// # Errors
+    /// If there is none, or its type is not `T`.
+    pub fn column_mut<T: DataType>(&mut self, name: &str) -> Result<&mut ChunkedColumn<T>> {
+        let position = self.typed_position::<T>(name)?;
+        let column: &mut dyn Any = &mut *self.columns[position].1;
+        Ok(column.downcast_mut().expect("the type was checked"))
+    }
+
+    /// Takes a column out, for instance to write it while reading others.
+    ///
+    /// # Errors
+    /// If there is none, or its type is not `T`.
+    pub fn remove<T: DataType>(&mut self, name: &str) -> Result<ChunkedColumn<T>> {
+        let column: Box<dyn Any> = self.columns.remove(self.typed_position::<T>(name)?).1;
+        Ok(*column.downcast().expect("the type was checked"))
+    }
+
+    /// The names of its columns, in the order in which they were added.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.columns.iter().map(|(name, _)| name.as_str())
+    }
+
+    /// The number of rows.
+    pub fn len(&self) -> usize {
+        self.columns.first().map_or(0, |(_, column)| column.rows())
+    }
+
+    /// Whether it has no rows.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The bytes of all of its columns.
+    pub fn size_bytes(&self) -> usize {
+        self.columns.iter().map(|(_, column)| column.bytes()).sum()
+    }
+
+    pub(crate) fn each_column(&self) -> impl Iterator<Item = &dyn Prefetchable> {
+        self.columns.iter().map(|(_, column)| &**column as &dyn Prefetchable)
+    }
+
+    fn position(&self, name: &str) -> Result<usize> {
+        self.names().position(|other| other == name).ok_or_else(|| {
+            let names: Vec<_> = self.names().collect();
+            Error::InvalidArgument(format!("the table has no column {name:?}, only {names:?}"))
+        })
+    }
+
+    fn typed_position<T: DataType>(&self, name: &str) -> Result<usize> {
+        let position = self.position(name)?;
+        let column = &*self.columns[position].1;
+        if (column as &dyn Any).is::<ChunkedColumn<T>>() {
+            return Ok(position);
+        }
+        let (actual, asked) = (column.data_type(), type_name::<T>());
+        Err(Error::InvalidArgument(format!("column {name:?} holds {actual}, not {asked}")))
+    }
+}
+
+impl fmt::Debug for Table {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let columns = self.columns.iter().map(|(name, column)| (name, column.data_type()));
+        f.debug_map().entries(columns).finish()
+    }
+}

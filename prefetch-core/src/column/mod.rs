@@ -1,0 +1,215 @@
+//! Columns in Arrow's layout, views of them, and the guards that hold those on the device.
+
+mod array;
+mod guard;
+mod nested;
+mod operand;
+mod scalars;
+mod scratch;
+mod types;
+mod view;
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::RangeBounds;
+use std::sync::Arc;
+
+use bytemuck::AnyBitPattern;
+use cudarc::driver::sys::CUdeviceptr;
+use cudarc::driver::{CudaStream, ValidAsZeroBits};
+
+pub(crate) use self::array::{Array, Region};
+pub use self::guard::{DataPrefetch, Guard, GuardMut};
+pub use self::operand::{Operand, Operands};
+pub(crate) use self::operand::{Rows, Uses, for_tuples};
+pub use self::scalars::{Date32, Decimal64, Decimal128};
+pub use self::scratch::{Buffer, DeviceVec};
+pub use self::types::{Boolean, DataType, Element, FromValues, List, Nullable, Utf8};
+pub use self::view::{View, ViewMut, mode};
+use crate::manager::Contents;
+use crate::{Manager, Result};
+
+/// Values of one type, which a [`Manager`] has on the device whenever a kernel needs them.
+///
+/// `T` is any plain device type (an [`Element`]), or one of [`Boolean`], [`Utf8`], [`Nullable`]
+/// and [`List`], which nest. A column has no address of its own, since it may move: pass it to an
+/// annotated launch, or take a guard with [`data_prefetch`](Self::data_prefetch).
+pub struct Column<T> {
+    array: Array,
+    len: usize,
+    name: Option<Box<str>>,
+    values: PhantomData<fn() -> T>,
+}
+
+impl<T: Element> Column<T> {
+    /// A copy of `values`. It starts in host memory, and is loaded at once if there is room.
+    ///
+    /// # Errors
+    /// If memory runs out, or the driver fails.
+    pub fn from_slice(manager: &Manager, stream: &Arc<CudaStream>, values: &[T]) -> Result<Self> {
+        Ok(Self::new(Array::from_slice(manager, stream, values)?, values.len()))
+    }
+
+    /// A column of `len` zeros.
+    ///
+    /// # Errors
+    /// If memory runs out, or the driver fails.
+    pub fn zeros(manager: &Manager, stream: &Arc<CudaStream>, len: usize) -> Result<Self>
+    where
+        T: ValidAsZeroBits,
+    {
+        Ok(Self::new(Array::values::<T>(manager, stream, len, Contents::Zeros)?, len))
+    }
+
+    /// Sets every value to zero, in the order of `stream`, without loading the old ones.
+    ///
+    /// # Errors
+    /// If the column does not fit the budget, or the driver fails.
+    pub fn fill_zero(&mut self, stream: &Arc<CudaStream>) -> Result<()>
+    where
+        T: ValidAsZeroBits,
+    {
+        self.view_mut().fill_zero(stream)
+    }
+}
+
+impl<T: FromValues> Column<T> {
+    /// A column of any type from its values, as in `Column::<Nullable<Utf8>>::from_values`.
+    ///
+    /// # Errors
+    /// If strings or lists hold 2^31 items or more in all, memory runs out, or the driver fails.
+    pub fn from_values(
+        manager: &Manager,
+        stream: &Arc<CudaStream>,
+        values: &[T::Value],
+    ) -> Result<Self> {
+        Ok(Self::new(T::build(manager, stream, values)?, values.len()))
+    }
+}
+
+impl<T: DataType> Column<T> {
+    fn new(array: Array, len: usize) -> Self {
+        Self { array, len, name: None, values: PhantomData }
+    }
+
+    /// Names the column, for the messages that speak of it.
+    #[must_use]
+    pub fn with_name(self, name: impl Into<Box<str>>) -> Self {
+        let name = name.into();
+        self.array.name(&name);
+        Self { name: Some(name), ..self }
+    }
+
+    /// Its name, if it was given one.
+    pub fn name(&self) -> Option<&str> {
+        self.name.as_deref()
+    }
+
+    /// The number of rows.
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether it has no rows.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// The bytes of its data, validity, offsets and children.
+    pub fn size_bytes(&self) -> usize {
+        self.view().size_bytes()
+    }
+
+    /// The manager that it belongs to.
+    pub fn manager(&self) -> &Manager {
+        self.array.manager()
+    }
+
+    /// A read-only view of all of it.
+    pub fn view(&self) -> View<'_, T> {
+        View::new(self.region())
+    }
+
+    /// A view of all of it that kernels may read and write.
+    pub fn view_mut(&mut self) -> ViewMut<'_, T> {
+        View::new(self.region())
+    }
+
+    /// A read-only view of some rows.
+    ///
+    /// # Panics
+    /// If `rows` is out of bounds.
+    #[track_caller]
+    pub fn slice(&self, rows: impl RangeBounds<usize>) -> View<'_, T> {
+        self.view().slice(rows)
+    }
+
+    /// A view of some rows that kernels may read and write.
+    ///
+    /// # Panics
+    /// If `rows` is out of bounds.
+    #[track_caller]
+    pub fn slice_mut(&mut self, rows: impl RangeBounds<usize>) -> ViewMut<'_, T> {
+        self.view_mut().slice(rows)
+    }
+
+    /// A write-only view of all of it; see [`View::overwrite`].
+    pub fn overwrite(&mut self) -> View<'_, T, mode::Overwrite>
+    where
+        T::Native: AnyBitPattern,
+    {
+        self.view_mut().overwrite()
+    }
+
+    /// Brings the column to the device in the order of `stream`, and holds it there for reading.
+    ///
+    /// # Errors
+    /// If it does not fit the budget beside what is pinned, or the driver fails.
+    pub fn data_prefetch(&self, stream: &Arc<CudaStream>) -> Result<Guard<'_, T>> {
+        self.view().data_prefetch(stream)
+    }
+
+    /// Brings the column to the device in the order of `stream`, and holds it there for writing.
+    ///
+    /// # Errors
+    /// If it does not fit the budget beside what is pinned, or the driver fails.
+    pub fn data_prefetch_mut(&mut self, stream: &Arc<CudaStream>) -> Result<GuardMut<'_, T>> {
+        self.view_mut().data_prefetch(stream)
+    }
+
+    /// Its address, for reading; see [`View::data`].
+    ///
+    /// # Errors
+    /// For `spill` memory, which moves; or if the driver fails.
+    #[track_caller]
+    pub fn data(&self) -> Result<CUdeviceptr> {
+        self.view().data()
+    }
+
+    /// Its address, for writing; see [`View::data`].
+    ///
+    /// # Errors
+    /// For `spill` memory, which moves; or if the driver fails.
+    #[track_caller]
+    pub fn data_mut(&mut self) -> Result<CUdeviceptr> {
+        self.view_mut().data()
+    }
+
+    /// Its values; see [`View::to_vec`].
+    ///
+    /// # Errors
+    /// If the driver fails, or a kernel has left a string that is not UTF-8.
+    pub fn to_vec(&self, stream: &Arc<CudaStream>) -> Result<Vec<T::Value>> {
+        self.view().to_vec(stream)
+    }
+
+    pub(crate) fn region(&self) -> Region<'_> {
+        Region { array: &self.array, name: &self.name, start: 0, end: self.len }
+    }
+}
+
+impl<T: DataType> fmt::Debug for Column<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Column").field("name", &self.name).field("len", &self.len).finish()
+    }
+}

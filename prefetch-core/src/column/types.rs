@@ -1,0 +1,188 @@
+//! The types of column, and how each one's values go to and from Arrow's layout.
+
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use cudarc::driver::{CudaStream, DeviceRepr};
+
+use super::{Array, Region};
+use crate::{Error, Manager, Result};
+
+/// A plain value that kernels can take: anything with cudarc's [`DeviceRepr`], your own
+/// `#[repr(C)]` structs included. For `half::f16`, turn on cudarc's feature `f16`.
+pub trait Element: DeviceRepr + Copy + Send + Sync + 'static {}
+
+impl<T: DeviceRepr + Copy + Send + Sync + 'static> Element for T {}
+
+/// A type of column: an [`Element`], [`Boolean`], [`Utf8`], [`Nullable`] or [`List`].
+pub trait DataType: Sealed + 'static {
+    /// One row on the host.
+    type Value: Clone;
+    /// What its data pointer points to.
+    type Native: Element;
+
+    #[doc(hidden)]
+    fn read(region: Region<'_>, stream: &Arc<CudaStream>) -> Result<Vec<Self::Value>>;
+
+    /// About how much of the device a row takes.
+    #[doc(hidden)]
+    fn row_bytes(value: &Self::Value) -> usize;
+}
+
+/// A [`DataType`] that can be built from values: all of them, except a [`Nullable`] one whose
+/// values have no default to put under a null.
+pub trait FromValues: DataType {
+    #[doc(hidden)]
+    fn build(manager: &Manager, stream: &Arc<CudaStream>, values: &[Self::Value]) -> Result<Array>;
+}
+
+pub trait Sealed {}
+
+/// Booleans, one bit each, the least significant first.
+#[derive(Clone, Copy, Debug)]
+pub enum Boolean {}
+
+/// Strings: 32-bit offsets into their bytes.
+#[derive(Clone, Copy, Debug)]
+pub enum Utf8 {}
+
+/// Values of `T` beside a validity bitmap, in which a null is 0.
+#[derive(Clone, Copy, Debug)]
+pub struct Nullable<T>(PhantomData<T>);
+
+/// Lists of `T`: 32-bit offsets into a child column.
+#[derive(Clone, Copy, Debug)]
+pub struct List<T>(PhantomData<T>);
+
+impl<T: Element> Sealed for T {}
+impl Sealed for Boolean {}
+impl Sealed for Utf8 {}
+impl<T: DataType> Sealed for Nullable<T> {}
+impl<T: DataType> Sealed for List<T> {}
+
+impl<T: Element> DataType for T {
+    type Value = T;
+    type Native = T;
+
+    fn read(region: Region<'_>, stream: &Arc<CudaStream>) -> Result<Vec<T>> {
+        region.read(stream)
+    }
+
+    fn row_bytes(_: &T) -> usize {
+        size_of::<T>()
+    }
+}
+
+impl<T: Element> FromValues for T {
+    fn build(manager: &Manager, stream: &Arc<CudaStream>, values: &[T]) -> Result<Array> {
+        Array::from_slice(manager, stream, values)
+    }
+}
+
+impl DataType for Boolean {
+    type Value = bool;
+    type Native = u8;
+
+    fn read(region: Region<'_>, stream: &Arc<CudaStream>) -> Result<Vec<bool>> {
+        let bytes: Vec<u8> = region.read(stream)?;
+        let bits = (region.start % 8..).take(region.len());
+        Ok(bits.map(|bit| bytes[bit / 8] >> (bit % 8) & 1 == 1).collect())
+    }
+
+    fn row_bytes(_: &bool) -> usize {
+        1
+    }
+}
+
+impl FromValues for Boolean {
+    fn build(manager: &Manager, stream: &Arc<CudaStream>, values: &[bool]) -> Result<Array> {
+        let pack = |bits: &[bool]| bits.iter().rfold(0, |byte, &bit| byte << 1 | u8::from(bit));
+        let bytes: Vec<u8> = values.chunks(8).map(pack).collect();
+        Array::bits(manager, stream, &bytes, values.len())
+    }
+}
+
+impl<T: DataType> DataType for Nullable<T> {
+    type Value = Option<T::Value>;
+    type Native = T::Native;
+
+    fn read(region: Region<'_>, stream: &Arc<CudaStream>) -> Result<Vec<Self::Value>> {
+        let (values, validity) = region.nullable();
+        let rows = Boolean::read(validity, stream)?.into_iter().zip(T::read(values, stream)?);
+        Ok(rows.map(|(valid, value)| valid.then_some(value)).collect())
+    }
+
+    fn row_bytes(value: &Self::Value) -> usize {
+        value.as_ref().map_or(size_of::<T::Native>(), T::row_bytes)
+    }
+}
+
+impl<T: FromValues<Value: Default>> FromValues for Nullable<T> {
+    fn build(manager: &Manager, stream: &Arc<CudaStream>, values: &[Self::Value]) -> Result<Array> {
+        let (validity, values): (Vec<_>, Vec<_>) =
+            values.iter().map(|value| (value.is_some(), value.clone().unwrap_or_default())).unzip();
+        Ok(Array::Nullable {
+            values: T::build(manager, stream, &values)?.into(),
+            validity: Boolean::build(manager, stream, &validity)?.into(),
+        })
+    }
+}
+
+impl<T: DataType> DataType for List<T> {
+    type Value = Vec<T::Value>;
+    type Native = T::Native;
+
+    fn read(region: Region<'_>, stream: &Arc<CudaStream>) -> Result<Vec<Self::Value>> {
+        let (_, bounds, child) = region.list();
+        let mut items = T::read(child, stream)?.into_iter();
+        let lens = bounds.windows(2).map(|row| (row[1] - row[0]) as usize);
+        Ok(lens.map(|len| items.by_ref().take(len).collect()).collect())
+    }
+
+    fn row_bytes(value: &Self::Value) -> usize {
+        size_of::<i32>() + value.iter().map(T::row_bytes).sum::<usize>()
+    }
+}
+
+impl<T: FromValues> FromValues for List<T> {
+    fn build(manager: &Manager, stream: &Arc<CudaStream>, values: &[Self::Value]) -> Result<Array> {
+        let bounds = bounds_of(values.iter().map(Vec::len))?;
+        Array::list(stream, bounds, T::build(manager, stream, &values.concat())?)
+    }
+}
+
+impl DataType for Utf8 {
+    type Value = String;
+    type Native = u8;
+
+    fn read(region: Region<'_>, stream: &Arc<CudaStream>) -> Result<Vec<String>> {
+        let text = |(row, bytes)| {
+            String::from_utf8(bytes)
+                .map_err(|cause| Error::InvalidArgument(format!("row {row} is not UTF-8: {cause}")))
+        };
+        List::<u8>::read(region, stream)?.into_iter().enumerate().map(text).collect()
+    }
+
+    fn row_bytes(value: &String) -> usize {
+        size_of::<i32>() + value.len()
+    }
+}
+
+impl FromValues for Utf8 {
+    fn build(manager: &Manager, stream: &Arc<CudaStream>, values: &[String]) -> Result<Array> {
+        let bounds = bounds_of(values.iter().map(String::len))?;
+        Array::list(stream, bounds, Array::from_slice(manager, stream, values.concat().as_bytes())?)
+    }
+}
+
+/// The offsets of rows that have these lengths.
+fn bounds_of(lens: impl Iterator<Item = usize>) -> Result<Box<[i32]>> {
+    let ends = lens.scan(0usize, |end, len| {
+        *end = end.saturating_add(len);
+        Some(i32::try_from(*end))
+    });
+    [Ok(0)].into_iter().chain(ends).collect::<Result<_, _>>().map_err(|_| {
+        let message = "32-bit offsets reach fewer than 2^31 items; use a `ChunkedColumn`";
+        Error::InvalidArgument(message.into())
+    })
+}

@@ -1,0 +1,98 @@
+//! CUDA 13's batched calls on managed memory, and what stands in for them elsewhere.
+
+use std::ops::Range;
+
+use cudarc::driver::sys::{CUdevice, CUdevice_attribute, CUdeviceptr};
+use cudarc::driver::{CudaStream, result};
+use once_cell::sync::Lazy;
+use smallvec::SmallVec;
+
+use super::library::OPTIONAL;
+use super::{Location, Result, Toward, is_capturing, prefetch, version};
+
+/// Migrates ranges of managed memory, in no order among themselves, with one call if the driver
+/// and the stream allow it. It may block, so no lock may be held.
+///
+/// # Safety
+/// Each range must be managed memory that stays allocated until the stream has passed this.
+pub(crate) unsafe fn prefetch_all(
+    ranges: &[Range<CUdeviceptr>],
+    toward: Toward,
+    stream: &CudaStream,
+) -> Result<()> {
+    let extents = ranges.iter().map(|range| (range.start, (range.end - range.start) as usize));
+    let Some(batch) = OPTIONAL.prefetch_batch.filter(|_| ranges.len() > 1 && takes_batches(stream))
+    else {
+        for (address, bytes) in extents {
+            // SAFETY: the caller vouches for the range.
+            unsafe { prefetch(address, bytes, toward, stream) }?;
+        }
+        return Ok(());
+    };
+    let (mut addresses, mut sizes): (SmallVec<[_; 16]>, SmallVec<[_; 16]>) = extents.unzip();
+    let (addresses, sizes) = (addresses.as_mut_ptr(), sizes.as_mut_ptr());
+    let (mut location, stream) = (Location::toward(toward, stream), stream.cu_stream());
+    // SAFETY: the caller vouches for the ranges, and one location covers them from index 0.
+    unsafe { batch(addresses, sizes, ranges.len(), &mut location, &mut 0, 1, 0, stream) }.result()
+}
+
+/// Tells the driver, in stream order, that the whole pages within a range are dead, so that it
+/// never copies them. It does nothing, and returns false, where the driver or the stream has no
+/// such call.
+///
+/// # Safety
+/// The range must be managed memory that stays allocated until the stream has passed this. Every
+/// other use of it, prefetches included, must be ordered before or after this.
+pub(crate) unsafe fn discard(
+    address: CUdeviceptr,
+    bytes: usize,
+    stream: &CudaStream,
+) -> Result<bool> {
+    let (Some(batch), Some(page)) = (OPTIONAL.discard_batch, page_size()) else { return Ok(false) };
+    let mut start = address.next_multiple_of(page);
+    let end = (address + bytes as CUdeviceptr) / page * page;
+    if end <= start || !takes_batches(stream) || is_capturing(stream)? {
+        return Ok(false);
+    }
+    // SAFETY: the pages lie within the range that the caller vouches for.
+    unsafe { batch(&mut start, &mut ((end - start) as usize), 1, 0, stream.cu_stream()) }
+        .result()?;
+    Ok(true)
+}
+
+/// A batch needs CUDA 13, a stream other than the legacy one, and concurrent managed access on
+/// every device in the system.
+fn takes_batches(stream: &CudaStream) -> bool {
+    static EVERY_DEVICE: Lazy<bool> = Lazy::new(|| {
+        let qualifies = |ordinal| result::device::get(ordinal).is_ok_and(has_concurrent_access);
+        result::device::get_count().is_ok_and(|count| (0..count).all(qualifies))
+    });
+    let is_legacy = matches!(stream.cu_stream().addr(), 0 | 1);
+    if is_legacy || version() < (13, 0) {
+        return false;
+    }
+    // Each simulated device is a system of its own.
+    if OPTIONAL.simulated {
+        has_concurrent_access(stream.context().cu_device())
+    } else {
+        *EVERY_DEVICE
+    }
+}
+
+fn has_concurrent_access(device: CUdevice) -> bool {
+    let attribute = CUdevice_attribute::CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS;
+    // SAFETY: the device came from the driver.
+    unsafe { result::device::get_attribute(device, attribute) }.is_ok_and(|value| value != 0)
+}
+
+#[cfg(target_os = "linux")]
+pub(crate) fn page_size() -> Option<CUdeviceptr> {
+    // SAFETY: `sysconf` has no preconditions.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) }.try_into().ok()
+}
+
+/// Only Linux has concurrent managed access.
+#[cfg(not(target_os = "linux"))]
+pub(crate) fn page_size() -> Option<CUdeviceptr> {
+    None
+}

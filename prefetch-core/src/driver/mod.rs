@@ -1,0 +1,175 @@
+//! The raw CUDA calls, and every difference between CUDA versions.
+//!
+//! Unless it says otherwise, each function expects its stream's context to be current.
+
+mod advice;
+mod batch;
+mod device;
+mod library;
+mod pool;
+
+use std::ffi::{c_int, c_void};
+use std::io::Write;
+
+use cudarc::driver::sys::{self, CUdeviceptr, CUresult};
+use cudarc::driver::{CudaStream, DriverError};
+
+pub(crate) use self::advice::{Advice, advise};
+pub(crate) use self::batch::{discard, page_size, prefetch_all};
+pub use self::device::Device;
+use self::library::OPTIONAL;
+pub(crate) use self::pool::Pool;
+pub use self::pool::PoolUsage;
+
+type Result<T> = std::result::Result<T, DriverError>;
+
+/// cudarc's plain or cooperative launch: function, grid, block, shared memory, stream, arguments.
+pub(crate) type LaunchCall =
+    unsafe fn(sys::CUfunction, Dim, Dim, u32, sys::CUstream, &mut [*mut c_void]) -> Result<()>;
+type Dim = (u32, u32, u32);
+
+/// `CUmemLocation`, whose bindings differ between versions although its layout does not.
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct Location {
+    kind: c_int,
+    id: c_int,
+}
+
+impl Location {
+    /// The id is what the calls before CUDA 12.2 take for the host; later ones ignore it.
+    const HOST: Self = Self { kind: 2, id: -1 };
+
+    fn device(stream: &CudaStream) -> Self {
+        Self { kind: 1, id: stream.context().cu_device() }
+    }
+
+    fn toward(toward: Toward, stream: &CudaStream) -> Self {
+        match toward {
+            Toward::Device => Self::device(stream),
+            Toward::Host => Self::HOST,
+        }
+    }
+}
+
+/// Which way a transfer goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Toward {
+    /// To the GPU of the stream.
+    Device,
+    /// To host memory.
+    Host,
+}
+
+pub(crate) fn is_out_of_memory(error: DriverError) -> bool {
+    error.0 == CUresult::CUDA_ERROR_OUT_OF_MEMORY
+}
+
+/// The newest CUDA that the driver supports, as in `(12, 8)`.
+fn version() -> (u32, u32) {
+    let mut version = 0;
+    // SAFETY: the pointer is to a live integer. The call fails only for a null one.
+    unsafe { sys::cuDriverGetVersion(&mut version) };
+    let version = version.unsigned_abs();
+    (version / 1000, version % 1000 / 10)
+}
+
+/// Migrates managed memory in stream order. It may block, so no lock may be held.
+///
+/// # Safety
+/// The range must be managed memory that stays allocated until the stream has passed this.
+pub(crate) unsafe fn prefetch(
+    address: CUdeviceptr,
+    bytes: usize,
+    toward: Toward,
+    stream: &CudaStream,
+) -> Result<()> {
+    let location = Location::toward(toward, stream);
+    let stream = stream.cu_stream();
+    match (OPTIONAL.prefetch_v2.filter(|_| version() >= (12, 2)), OPTIONAL.prefetch_v1) {
+        // SAFETY: the caller vouches for the range.
+        (Some(v2), _) => unsafe { v2(address, bytes, location, 0, stream) },
+        // SAFETY: as above.
+        (None, Some(v1)) => unsafe { v1(address, bytes, location.id, stream) },
+        (None, None) => CUresult::CUDA_ERROR_NOT_SUPPORTED,
+    }
+    .result()
+}
+
+/// Copies between the host and the device in stream order.
+///
+/// # Safety
+/// Both ranges must be valid, and free of conflicting uses, until the stream has passed this.
+pub(crate) unsafe fn copy(
+    toward: Toward,
+    device: CUdeviceptr,
+    host: *mut u8,
+    bytes: usize,
+    stream: &CudaStream,
+) -> Result<()> {
+    let (host, stream) = (host.cast(), stream.cu_stream());
+    // SAFETY: the caller vouches for both ranges.
+    unsafe {
+        match toward {
+            Toward::Device => sys::cuMemcpyHtoDAsync_v2(device, host, bytes, stream),
+            Toward::Host => sys::cuMemcpyDtoHAsync_v2(host, device, bytes, stream),
+        }
+    }
+    .result()
+}
+
+/// A number that no other stream of the process has, had, or will have.
+pub(crate) fn stream_id(stream: &CudaStream) -> Result<u64> {
+    let mut id = 0;
+    // SAFETY: the stream is alive, and the pointer is to a live integer.
+    unsafe { sys::cuStreamGetId(stream.cu_stream(), &mut id) }.result()?;
+    Ok(id)
+}
+
+/// Whether this is the handle that means another stream in each thread.
+pub(crate) fn is_per_thread(stream: &CudaStream) -> bool {
+    stream.cu_stream().addr() == 2
+}
+
+pub(crate) fn is_capturing(stream: &CudaStream) -> Result<bool> {
+    // SAFETY: the stream is alive.
+    let status = unsafe { cudarc::driver::result::stream::is_capturing(stream.cu_stream()) }?;
+    Ok(status != sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE)
+}
+
+/// On the simulator, a way to name a managed range of the current context.
+pub(crate) fn namer() -> Option<impl Fn(CUdeviceptr, usize, &str)> {
+    let set_name = OPTIONAL.name?;
+    // SAFETY: the name is valid for the call, and the simulator only copies it.
+    Some(move |address, bytes, name: &str| unsafe {
+        set_name(address, bytes, name.as_ptr(), name.len())
+    })
+}
+
+/// On the simulator, a way to say that this thread's next kernel must not write a range.
+pub(crate) fn write_check() -> Option<impl Fn(CUdeviceptr, usize, &str)> {
+    let read_only = OPTIONAL.read_only?;
+    // SAFETY: the name is valid for the call, and the simulator only notes the range.
+    Some(move |address, bytes, name: &str| unsafe {
+        read_only(address, bytes, name.as_ptr(), name.len());
+    })
+}
+
+/// Whether `address` is managed memory, and the stream's device can prefetch that.
+pub(crate) fn can_prefetch(address: CUdeviceptr, stream: &CudaStream) -> Result<bool> {
+    let mut attribute = sys::CUpointer_attribute::CU_POINTER_ATTRIBUTE_IS_MANAGED;
+    let mut is_managed: c_int = 0;
+    let mut value = (&raw mut is_managed).cast();
+    // SAFETY: the attribute fits an integer. This form of the call takes any address.
+    unsafe { sys::cuPointerGetAttributes(1, &mut attribute, &mut value, address) }.result()?;
+    let concurrent = sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS;
+    Ok(is_managed != 0 && stream.context().attribute(concurrent)? != 0)
+}
+
+/// The line that the key `debug` adds.
+pub(crate) fn log_prefetch(site: &str, bytes: usize, toward: Toward) {
+    let place = if toward == Toward::Device { "device" } else { "host" };
+    let _ =
+        writeln!(std::io::stderr(), "prefetch: `{site}`: {} to the {place}", crate::Bytes(bytes));
+}

@@ -1,0 +1,117 @@
+//! What can go wrong. Each message says what was asked, what was there, and what to change.
+
+use std::path::PathBuf;
+
+use cudarc::driver::DriverError;
+
+use crate::{Bytes, Finding};
+
+/// The result of anything in this crate that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a call failed. No error loses data: every column still holds what it held.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A CUDA call failed.
+    #[error("the CUDA driver failed: {0}")]
+    Driver(#[from] DriverError),
+
+    /// There is no GPU to use.
+    #[error("no usable GPU: {0}")]
+    NoDevice(String),
+
+    /// This device, or its settings, rule out what was asked.
+    #[error("{0}")]
+    Unsupported(String),
+
+    /// An environment variable has a value that means nothing.
+    #[error("{variable}: {cause}")]
+    #[non_exhaustive]
+    Setting {
+        /// The variable's name.
+        variable: &'static str,
+        /// Its value, and the accepted forms.
+        cause: ParseError,
+    },
+
+    /// One launch or guard needs more than the whole budget.
+    #[error(
+        "`{site}` needs {} at once, but the budget is {}; split the columns into chunks, or raise \
+         the budget (CUDF_SPILL_DEVICE_LIMIT)",
+        Bytes(*.needed), Bytes(*.budget)
+    )]
+    #[non_exhaustive]
+    OverBudget {
+        /// The launch site.
+        site: &'static str,
+        /// The bytes that it needs.
+        needed: usize,
+        /// The budget.
+        budget: usize,
+    },
+
+    /// Guards pin the room that a launch needs, and waiting will not free it.
+    #[error(
+        "`{site}` needs {}, but {} of the {} budget is pinned by {holders}; drop those guards \
+         first, or take all the columns in one `data_prefetch`",
+        Bytes(*.needed), Bytes(*.pinned), Bytes(*.budget)
+    )]
+    #[non_exhaustive]
+    Pinned {
+        /// The launch site.
+        site: &'static str,
+        /// The bytes that it needs.
+        needed: usize,
+        /// The bytes that are pinned.
+        pinned: usize,
+        /// The budget.
+        budget: usize,
+        /// Who holds what.
+        holders: String,
+    },
+
+    /// An allocation failed.
+    #[error("out of {memory} memory for {}; {advice}", Bytes(*.needed))]
+    #[non_exhaustive]
+    OutOfMemory {
+        /// The kind of memory that ran out.
+        memory: &'static str,
+        /// The bytes that were asked for.
+        needed: usize,
+        /// What to change.
+        advice: String,
+    },
+
+    /// The arguments of a call do not fit together.
+    #[error("{0}")]
+    InvalidArgument(String),
+
+    /// The audit has found that a kernel changed a column that it was given by `&`.
+    #[error("{0}")]
+    Audit(Finding),
+
+    /// A file could not be read or written.
+    #[error("{}: {cause}", .path.display())]
+    #[non_exhaustive]
+    File {
+        /// The file.
+        path: PathBuf,
+        /// What the system said.
+        cause: std::io::Error,
+    },
+}
+
+/// Text that is not one of the accepted forms of a setting.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{value:?} is not valid; expected {expected}")]
+pub struct ParseError {
+    value: String,
+    expected: String,
+}
+
+impl ParseError {
+    pub(crate) fn new(value: &str, expected: impl Into<String>) -> Self {
+        Self { value: value.to_owned(), expected: expected.into() }
+    }
+}

@@ -1,0 +1,144 @@
+//! Prefetches that are tied to no launch and no guard, for code that has no attribute yet.
+//!
+//! They answer to [`Key::Explicit`], and do nothing for memory that cannot be prefetched.
+
+use std::sync::Arc;
+
+use cudarc::driver::sys::CUdeviceptr;
+use cudarc::driver::{CudaStream, DevicePtr, UnifiedSlice};
+
+use crate::column::{Region, Rows};
+pub use crate::driver::Toward;
+use crate::{
+    ChunkedColumn, Column, DataType, DeviceVec, Element, Key, Result, Switch, Table, View, driver,
+    mode,
+};
+
+/// Moves data toward the device or the host, in the order of `stream`, and pins nothing.
+///
+/// Toward the device, only as much of a manager's data is taken as fits its budget, from the front.
+/// Toward the host, what is pinned stays.
+///
+/// # Errors
+/// If `stream` is of another device or is capturing a graph, memory runs out, or the driver fails.
+pub fn prefetch(
+    data: &(impl Prefetchable + ?Sized),
+    toward: Toward,
+    stream: &Arc<CudaStream>,
+) -> Result<()> {
+    let mut parts = Parts { regions: Vec::new(), toward, stream };
+    data.add_to(&mut parts)?;
+    let same_manager = |a: &Region<'_>, b: &Region<'_>| a.array.manager().is(b.array.manager());
+    (parts.regions.chunk_by(same_manager))
+        .try_for_each(|run| run[0].array.manager().send(run, toward, stream))
+}
+
+/// As [`prefetch`], for `bytes` at a raw address. Null, empty and plain device ranges are skipped.
+///
+/// # Errors
+/// If the range leaves its managed allocation, or the driver fails.
+///
+/// # Safety
+/// Managed memory at `address` must stay allocated until the stream has passed this call.
+pub unsafe fn prefetch_raw(
+    address: CUdeviceptr,
+    bytes: usize,
+    toward: Toward,
+    stream: &CudaStream,
+) -> Result<()> {
+    let switch = Switch::current();
+    if !switch.has(Key::Explicit) || address == 0 || bytes == 0 {
+        return Ok(());
+    }
+    stream.context().bind_to_thread()?;
+    if driver::can_prefetch(address, stream)? {
+        if switch.has(Key::Debug) {
+            driver::log_prefetch("prefetch_raw", bytes, toward);
+        }
+        // SAFETY: it is managed memory, and the caller keeps it allocated.
+        unsafe { driver::prefetch(address, bytes, toward, stream) }?;
+    }
+    Ok(())
+}
+
+/// What [`prefetch`] takes: a column, view, vector, chunked column or table; cudarc's
+/// [`UnifiedSlice`]; and slices, arrays and `Vec`s of those, or of references to them.
+pub trait Prefetchable {
+    #[doc(hidden)]
+    fn add_to<'a>(&'a self, parts: &mut Parts<'a>) -> Result<()>;
+}
+
+use self::private::Parts;
+mod private {
+    /// Cannot be named outside this crate, which seals `Prefetchable`.
+    #[expect(missing_debug_implementations)]
+    pub struct Parts<'a> {
+        pub(super) regions: Vec<super::Region<'a>>,
+        pub(super) toward: super::Toward,
+        pub(super) stream: &'a super::CudaStream,
+    }
+}
+
+impl<T> Prefetchable for UnifiedSlice<T> {
+    fn add_to<'a>(&'a self, parts: &mut Parts<'a>) -> Result<()> {
+        let (address, _record) = self.device_ptr(parts.stream);
+        // SAFETY: the slice's event is recorded after this, and freeing it waits for that event.
+        unsafe { prefetch_raw(address, self.num_bytes(), parts.toward, parts.stream) }
+    }
+}
+
+impl<T: DataType, M: mode::Mode> Prefetchable for View<'_, T, M> {
+    fn add_to<'a>(&'a self, parts: &mut Parts<'a>) -> Result<()> {
+        parts.regions.push(self.rows());
+        Ok(())
+    }
+}
+
+impl<T: DataType> Prefetchable for Column<T> {
+    fn add_to<'a>(&'a self, parts: &mut Parts<'a>) -> Result<()> {
+        parts.regions.push(self.rows());
+        Ok(())
+    }
+}
+
+impl<T: Element> Prefetchable for DeviceVec<T> {
+    fn add_to<'a>(&'a self, parts: &mut Parts<'a>) -> Result<()> {
+        Prefetchable::add_to(&**self, parts)
+    }
+}
+
+impl<T: DataType> Prefetchable for ChunkedColumn<T> {
+    fn add_to<'a>(&'a self, parts: &mut Parts<'a>) -> Result<()> {
+        self.chunks().add_to(parts)
+    }
+}
+
+impl Prefetchable for Table {
+    fn add_to<'a>(&'a self, parts: &mut Parts<'a>) -> Result<()> {
+        self.each_column().try_for_each(|column| column.add_to(parts))
+    }
+}
+
+impl<P: Prefetchable> Prefetchable for [P] {
+    fn add_to<'a>(&'a self, parts: &mut Parts<'a>) -> Result<()> {
+        self.iter().try_for_each(|item| item.add_to(parts))
+    }
+}
+
+impl<P: Prefetchable, const N: usize> Prefetchable for [P; N] {
+    fn add_to<'a>(&'a self, parts: &mut Parts<'a>) -> Result<()> {
+        self.as_slice().add_to(parts)
+    }
+}
+
+impl<P: Prefetchable> Prefetchable for Vec<P> {
+    fn add_to<'a>(&'a self, parts: &mut Parts<'a>) -> Result<()> {
+        self.as_slice().add_to(parts)
+    }
+}
+
+impl<P: Prefetchable + ?Sized> Prefetchable for &P {
+    fn add_to<'a>(&'a self, parts: &mut Parts<'a>) -> Result<()> {
+        P::add_to(self, parts)
+    }
+}

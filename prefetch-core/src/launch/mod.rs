@@ -1,0 +1,201 @@
+//! The builder that `#[prefetch]` puts in place of cudarc's.
+//!
+//! It only stores borrows, and all the work happens inside `launch`. So a stored builder, or one in
+//! a loop, pins nothing until its kernel is queued and nothing after.
+
+pub(crate) mod arg;
+mod read_only;
+mod slots;
+
+use std::fmt;
+use std::panic::Location;
+use std::sync::Arc;
+
+use cudarc::driver::sys::CUevent_flags;
+use cudarc::driver::{CudaEvent, CudaFunction, CudaStream, LaunchConfig, SyncOnDrop, result};
+use smallvec::SmallVec;
+
+use self::arg::Arg;
+pub use self::arg::KernelArg;
+use self::read_only::fingerprints;
+use self::slots::{INLINE, Slot, Slots};
+use crate::column::Uses;
+use crate::manager::Pin;
+use crate::order::Lane;
+use crate::settings::Key;
+use crate::{Error, Finding, Manager, Result, driver};
+
+/// Gives streams the launch that `#[prefetch]` expands to.
+///
+/// An `Arc<CudaStream>` is the cheaper receiver: a bare `&CudaStream` cannot be kept, so it costs
+/// an event for each launch.
+pub trait PrefetchLaunch: private::Sealed {
+    /// Starts a launch that takes columns. `site` names it in errors and traces.
+    fn prefetch_launch<'a>(&'a self, site: &'static str, function: &'a CudaFunction) -> Launch<'a>;
+}
+
+mod private {
+    pub trait Sealed {}
+    impl Sealed for super::Arc<super::CudaStream> {}
+    impl Sealed for super::CudaStream {}
+}
+
+impl PrefetchLaunch for Arc<CudaStream> {
+    #[inline]
+    fn prefetch_launch<'a>(&'a self, site: &'static str, function: &'a CudaFunction) -> Launch<'a> {
+        Launch::new(Lane::of(self), site, function)
+    }
+}
+
+impl PrefetchLaunch for CudaStream {
+    #[inline]
+    fn prefetch_launch<'a>(&'a self, site: &'static str, function: &'a CudaFunction) -> Launch<'a> {
+        Launch::new(Lane::Borrowed(self), site, function)
+    }
+}
+
+/// A kernel launch that takes columns, with the methods of cudarc's `LaunchArgs`.
+pub struct Launch<'a> {
+    lane: Lane<'a>,
+    site: &'static str,
+    function: &'a CudaFunction,
+    slots: Slots<'a>,
+    timing: Option<CUevent_flags>,
+    key: Key,
+}
+
+/// The events around a kernel, if [`Launch::record_kernel_launch`] asked for them.
+type Timing = Option<(CudaEvent, CudaEvent)>;
+
+impl<'a> Launch<'a> {
+    #[inline]
+    fn new(lane: Lane<'a>, site: &'static str, function: &'a CudaFunction) -> Self {
+        Self { lane, site, function, slots: Slots::default(), timing: None, key: Key::Launch }
+    }
+
+    /// Makes its prefetches answer to `key`, in place of [`Key::Launch`].
+    #[must_use]
+    pub fn with_key(self, key: Key) -> Self {
+        Self { key, ..self }
+    }
+
+    /// Adds an argument. A column or view gives the kernel one pointer, to its data; its validity,
+    /// offsets and children are arguments of their own. An empty one gives a null pointer.
+    #[inline]
+    pub fn arg<K>(&mut self, argument: impl KernelArg<'a, K>) -> &mut Self {
+        self.slots.push(argument.into_arg());
+        self
+    }
+
+    /// Makes the launch return events that are recorded just before and after the kernel.
+    pub fn record_kernel_launch(&mut self, flags: CUevent_flags) -> &mut Self {
+        self.timing = Some(flags);
+        self
+    }
+
+    /// Brings the columns to the device, and queues the kernel after them.
+    ///
+    /// # Errors
+    /// If the columns do not fit the budget together, or belong to two managers; if the stream is
+    /// capturing a graph; or if the driver fails. The columns then hold what they held.
+    ///
+    /// # Safety
+    /// As for cudarc's launch: the arguments must match the kernel, which must keep within them and
+    /// leave valid values. It must not write what it was given by `&`.
+    #[track_caller]
+    pub unsafe fn launch(&mut self, config: LaunchConfig) -> Result<Timing> {
+        // SAFETY: the caller's promise is the same.
+        unsafe { self.run(config, result::launch_kernel) }
+    }
+
+    /// As [`launch`](Self::launch), for a kernel whose blocks cooperate.
+    ///
+    /// # Errors
+    /// As for [`launch`](Self::launch).
+    ///
+    /// # Safety
+    /// As for [`launch`](Self::launch).
+    #[track_caller]
+    pub unsafe fn launch_cooperative(&mut self, config: LaunchConfig) -> Result<Timing> {
+        // SAFETY: the caller's promise is the same.
+        unsafe { self.run(config, result::launch_cooperative_kernel) }
+    }
+
+    #[track_caller]
+    unsafe fn run(&mut self, config: LaunchConfig, call: driver::LaunchCall) -> Result<Timing> {
+        let stream = self.lane.stream();
+        let mut uses = Uses::default();
+        // Dropping these, after the launch, is what records the slices' events.
+        let mut records = SmallVec::<[SyncOnDrop<'_>; 8]>::new();
+        for Slot { arg, pointer, pin } in self.slots.iter_mut() {
+            match *arg {
+                Arg::Null | Arg::Value(_) => {}
+                Arg::Column(region, access) => {
+                    *pin = uses.list.len();
+                    uses.add(self.site, region, access)?;
+                }
+                Arg::Slice(slice, take) => {
+                    // SAFETY: the two were made together, from a borrow that outlives this call.
+                    let taken = unsafe { take(slice, stream) };
+                    *pointer = taken.0;
+                    records.push(taken.1);
+                }
+            }
+        }
+
+        let (site, lane, key) = (self.site, self.lane, self.key);
+        let audit = uses.manager.map(Manager::audit).filter(|audit| audit.is_on());
+        let (mut events, mut changed) = (None, Ok(None));
+        let mut queue = |pins: &[Pin]| {
+            let time = |flags| stream.record_event(Some(flags));
+            let mut watched = None;
+            if audit.is_some() {
+                let read_only = self.read_only(pins);
+                watched = Some((fingerprints(&read_only, stream)?, read_only));
+            } else if let Some(check) = driver::write_check() {
+                for (pin, name) in self.read_only(pins) {
+                    check(pin.start(), pin.used.span.len(), &name);
+                }
+            }
+            let start = self.timing.map(time).transpose()?;
+            let mut params = SmallVec::<[_; INLINE]>::new();
+            for slot in self.slots.iter_mut() {
+                params.push(slot.resolve(pins));
+            }
+            let LaunchConfig { grid_dim, block_dim, shared_mem_bytes } = config;
+            let (function, handle) = (self.function.cu_function(), stream.cu_stream());
+            // SAFETY: every column is pinned and ordered, and the caller vouches for the kernel.
+            unsafe { call(function, grid_dim, block_dim, shared_mem_bytes, handle, &mut params) }?;
+            // The kernel is queued, so its writes must be noted whatever happens from here on.
+            if let (Some(start), Some(flags)) = (start, self.timing) {
+                events = Some(time(flags).map(|end| (start, end)));
+            }
+            if let Some((before, read_only)) = watched {
+                changed = fingerprints(&read_only, stream).map(|after| {
+                    let first =
+                        before.iter().zip(after).position(|(&before, after)| before != after);
+                    first.map(|index| read_only[index].1.clone())
+                });
+            }
+            Ok(())
+        };
+        if let Some(manager) = uses.manager {
+            manager.with_pinned(site, key, &uses.list, lane, queue)?;
+        } else {
+            stream.context().bind_to_thread()?;
+            queue(&[])?;
+        }
+        if let Some((audit, column)) = audit.zip(changed?) {
+            let finding = Finding::written(site, column, Location::caller());
+            audit.report(finding.clone());
+            return Err(Error::Audit(finding));
+        }
+        Ok(events.transpose()?)
+    }
+}
+
+impl fmt::Debug for Launch<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Launch").field("site", &self.site).field("args", &self.slots.len()).finish()
+    }
+}

@@ -1,0 +1,148 @@
+//! The pins of a guard, which last for as long as the user likes, on any streams.
+//!
+//! A guard may be forgotten, so all that must not be lost is noted when it is made: its writes,
+//! and the streams that it may still be using. Dropping it only narrows those down, and unpins.
+
+use std::sync::Arc;
+use std::thread;
+
+use cudarc::driver::{CudaStream, SyncOnDrop};
+use once_cell::sync::OnceCell;
+use smallvec::SmallVec;
+
+use super::pin::Call;
+use super::room::HolderId;
+use super::{Manager, Pin, State};
+use crate::Result;
+use crate::order::{Fence, Lane, Waits};
+use crate::planner::Use;
+use crate::settings::Key;
+
+const SITE: &str = "data_prefetch";
+
+/// It has no handle to its manager, which a forgotten guard would leak: see [`Manager::release`].
+#[must_use]
+pub(crate) struct Hold {
+    id: HolderId,
+    pins: SmallVec<[Pin; 1]>,
+    stream: Arc<CudaStream>,
+    /// Open on `stream`, unless that is one that we cannot keep.
+    own: Option<Arc<Fence>>,
+    /// For the first other stream that takes the pointer. cudarc records its event after each use.
+    other: OnceCell<Arc<Fence>>,
+}
+
+impl Manager {
+    /// Pins all of `uses` or none, as one hold for each of `counts`, which add up to them.
+    pub(crate) fn hold(
+        &self,
+        uses: &[Use],
+        counts: &[usize],
+        stream: &Arc<CudaStream>,
+    ) -> Result<Vec<Hold>> {
+        let mut call = Call::new(self, SITE, Lane::of(stream))?;
+        let state = self.acquire(&mut call, uses)?;
+        if let Err(error) = self.prepare(state, &call, Key::Explicit) {
+            return self.conclude(&call, Err(error));
+        }
+
+        let mut state = self.0.state.lock();
+        state.commit(&call.pins);
+        let mut rest = call.pins.iter().copied();
+        let holds = counts.iter().map(|&count| {
+            let pins: SmallVec<_> = rest.by_ref().take(count).collect();
+            let bytes = pins.iter().map(|pin: &Pin| pin.used.span.len()).sum();
+            let id = state.holders.guards.insert((thread::current().id(), bytes));
+            let own = matches!(call.lane, Lane::Shared(_)).then(|| Fence::open(stream));
+            own.iter().for_each(|fence| state.hold(&pins, fence));
+            Hold { id, pins, stream: stream.clone(), own, other: OnceCell::new() }
+        });
+        let holds = holds.collect();
+        state.holders.calls -= 1;
+        state.holders.wake();
+        // Whoever was waiting for this call to end must look again at who can make room.
+        self.0.room.notify_all();
+        Ok(holds)
+    }
+
+    /// Ends a hold, once.
+    pub(crate) fn release(&self, hold: &Hold) {
+        let mut state = self.0.state.lock();
+        let mut fences = SmallVec::<[_; 2]>::new();
+        fences.extend(hold.own.is_some().then(|| state.fences.current(&hold.stream)));
+        for pin in &hold.pins {
+            let hazards = state.store.on_device(pin.used.buffer, pin.block).hazards;
+            hold.own.iter().for_each(|own| hazards.let_go(own));
+            if let Some(other) = hold.other.get() {
+                hazards.settle(|held| Arc::ptr_eq(held, other));
+            }
+        }
+        state.unpin(&hold.pins, &fences);
+        state.holders.guards.remove(hold.id);
+        drop(state);
+        self.0.room.notify_all();
+    }
+}
+
+impl State {
+    fn hold(&mut self, pins: &[Pin], fence: &Arc<Fence>) {
+        for pin in pins {
+            self.store.on_device(pin.used.buffer, pin.block).hazards.hold(fence, pin.used.access);
+        }
+    }
+}
+
+impl Hold {
+    pub fn pins(&self) -> &[Pin] {
+        &self.pins
+    }
+
+    pub fn stream(&self) -> &Arc<CudaStream> {
+        &self.stream
+    }
+
+    /// Orders `stream` after the data's arrival and every conflicting use, and arranges for what it
+    /// queues until the result is dropped to be noted.
+    pub fn use_on<'a>(&'a self, manager: &Manager, stream: &'a CudaStream) -> SyncOnDrop<'a> {
+        let is_own = self.own.is_some() && *stream == *self.stream;
+        // A write must also wait for other streams' reads of the guard's view.
+        let writes = self.pins.iter().any(|pin| pin.used.access.writes());
+        if self.pins.is_empty() || (is_own && !writes && self.other.get().is_none()) {
+            return SyncOnDrop::Sync(None);
+        }
+        let lane = if is_own { Lane::Shared(&self.stream) } else { Lane::Borrowed(stream) };
+        self.join(manager, lane).unwrap_or_else(|_| {
+            // `DevicePtr` cannot fail, so the order is kept the slow way.
+            stream.context().record_err(manager.context().synchronize());
+            SyncOnDrop::sync_stream(stream)
+        })
+    }
+
+    fn join<'a>(&'a self, manager: &Manager, lane: Lane<'a>) -> Result<SyncOnDrop<'a>> {
+        let (stream, context) = (lane.stream(), manager.context());
+        context.bind_to_thread()?;
+        let key = lane.key()?;
+        let mut state = manager.0.state.lock();
+        let mut waits = Waits::default();
+        for &Pin { used, block, .. } in &self.pins {
+            let hazards = state.store.on_device(used.buffer, block).hazards;
+            hazards.conflicts(Some(key), used.access, &mut waits)?;
+        }
+        waits.delay(stream)?;
+        if let Lane::Shared(_) = lane {
+            return Ok(SyncOnDrop::Sync(None));
+        }
+        // With its event tracking off cudarc records nothing, which leaves only waiting.
+        if stream.context() == context && stream.context().is_managing_stream_synchronization() {
+            let fence = self.other.get_or_try_init(|| -> Result<_> {
+                let fence = Fence::sealed(key, stream.record_event(None)?);
+                state.hold(&self.pins, &fence);
+                Ok(fence)
+            })?;
+            if fence.key() == key {
+                return Ok(SyncOnDrop::Record(fence.event().map(|event| (event, stream))));
+            }
+        }
+        Ok(SyncOnDrop::sync_stream(stream))
+    }
+}

@@ -1,0 +1,178 @@
+//! Points in a stream that others can wait for.
+
+use std::sync::atomic::{self, Ordering};
+use std::sync::{Arc, Weak};
+
+use cudarc::driver::{CudaEvent, CudaStream, DriverError, result, sys};
+use once_cell::sync::OnceCell;
+
+use crate::driver;
+
+type Result<T> = std::result::Result<T, DriverError>;
+
+/// Equal keys mean the same stream. One stream can have both kinds, which costs only a wait.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StreamKey {
+    /// The handle of a stream that is being kept alive, so that no other can get it.
+    Handle(usize),
+    Id(u64),
+}
+
+impl StreamKey {
+    pub fn of(stream: &Arc<CudaStream>) -> Self {
+        Self::Handle(stream.cu_stream().addr())
+    }
+}
+
+/// A stream that a user has handed us.
+#[derive(Clone, Copy, Debug)]
+pub enum Lane<'a> {
+    /// We can keep it, and record on it later from any thread.
+    Shared(&'a Arc<CudaStream>),
+    /// It may be gone, or mean another stream, once the call returns.
+    Borrowed(&'a CudaStream),
+}
+
+impl<'a> Lane<'a> {
+    pub fn of(stream: &'a Arc<CudaStream>) -> Self {
+        if driver::is_per_thread(stream) { Self::Borrowed(stream) } else { Self::Shared(stream) }
+    }
+
+    pub fn stream(self) -> &'a CudaStream {
+        match self {
+            Self::Shared(stream) => stream,
+            Self::Borrowed(stream) => stream,
+        }
+    }
+
+    pub fn key(self) -> Result<StreamKey> {
+        match self {
+            Self::Shared(stream) => Ok(StreamKey::of(stream)),
+            Self::Borrowed(stream) => driver::stream_id(stream).map(StreamKey::Id),
+        }
+    }
+}
+
+/// A point in a stream. While it is *open* that is the stream's end, wherever that gets to; once
+/// *sealed* it is an event. Fences are shared and sealed only under the manager's lock.
+#[derive(Debug)]
+pub struct Fence {
+    key: StreamKey,
+    stream: Option<Arc<CudaStream>>,
+    event: OnceCell<CudaEvent>,
+    /// Shared with each launch that the fence already stands for, but that is not yet queued.
+    queueing: OnceCell<Arc<()>>,
+}
+
+/// Keeps a fence open. It must be dropped without the manager's lock being taken first.
+pub struct Queueing {
+    _share: Arc<()>,
+}
+
+impl Fence {
+    fn new(
+        key: StreamKey,
+        stream: Option<Arc<CudaStream>>,
+        event: OnceCell<CudaEvent>,
+    ) -> Arc<Self> {
+        Arc::new(Self { key, stream, event, queueing: OnceCell::new() })
+    }
+
+    pub fn open(stream: &Arc<CudaStream>) -> Arc<Self> {
+        let (key, stream) = (StreamKey::of(stream), Some(stream.clone()));
+        Self::new(key, stream, OnceCell::new())
+    }
+
+    /// A fence whose maker will [`fulfil`](Self::fulfil) it. Until then nobody waits for it.
+    pub fn promised(key: StreamKey) -> Arc<Self> {
+        Self::new(key, None, OnceCell::new())
+    }
+
+    pub fn sealed(key: StreamKey, event: CudaEvent) -> Arc<Self> {
+        Self::new(key, None, event.into())
+    }
+
+    pub fn key(&self) -> StreamKey {
+        self.key
+    }
+
+    pub fn event(&self) -> Option<&CudaEvent> {
+        self.event.get()
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.stream.is_some() && self.event().is_none()
+    }
+
+    pub fn fulfil(&self, event: CudaEvent) {
+        self.event.get_or_init(|| event);
+    }
+
+    pub fn keep_open(&self) -> Queueing {
+        Queueing { _share: self.queueing.get_or_init(Arc::default).clone() }
+    }
+
+    /// Waits for other threads to return from the launch calls that it stands for. No new one can
+    /// begin, since that takes the manager's lock.
+    pub fn await_queued(&self) {
+        while self.queueing.get().is_some_and(|shared| Arc::strong_count(shared) > 1) {
+            std::thread::yield_now();
+        }
+        atomic::fence(Ordering::Acquire);
+    }
+
+    pub fn seal(&self) -> Result<()> {
+        if let Some(stream) = &self.stream {
+            self.await_queued();
+            self.event.get_or_try_init(|| stream.record_event(None))?;
+        }
+        Ok(())
+    }
+
+    /// A sealed fence for where this one is now, which leaves it open.
+    pub fn snapshot(self: &Arc<Self>) -> Result<Arc<Self>> {
+        let copy = self.stream.as_ref().map_or_else(|| self.clone(), Self::open);
+        copy.seal()?;
+        Ok(copy)
+    }
+
+    /// Whether the stream is known to have passed it.
+    pub fn is_passed(&self) -> bool {
+        // Waiting for a complete event returns at once. It is what shows compute-sanitizer that
+        // later work comes after it, which a query does not.
+        self.event().is_some_and(|event| event.is_complete() && event.synchronize().is_ok())
+    }
+
+    /// Makes `stream`, whose context is current, wait for this fence, which is not open.
+    pub fn delay(&self, stream: &CudaStream) -> Result<()> {
+        let Some(event) = self.event() else { return Ok(()) };
+        let flags = sys::CUevent_wait_flags::CU_EVENT_WAIT_DEFAULT;
+        // SAFETY: both handles are alive.
+        unsafe { result::stream::wait_event(stream.cu_stream(), event.cu_event(), flags) }
+    }
+}
+
+/// The open fence of each stream. Only uses keep a fence alive, and through it the stream.
+#[derive(Default)]
+pub struct OpenFences(Vec<(StreamKey, Weak<Fence>)>);
+
+impl OpenFences {
+    /// A fence that covers all that is queued on `stream`.
+    pub fn current(&mut self, stream: &Arc<CudaStream>) -> Arc<Fence> {
+        let key = StreamKey::of(stream);
+        let known = self.0.iter().find(|(other, _)| *other == key);
+        match known.and_then(|(_, fence)| fence.upgrade()) {
+            Some(fence) if fence.is_open() => fence,
+            _ => {
+                let fence = Fence::open(stream);
+                self.0.retain(|(other, fence)| *other != key && fence.strong_count() > 0);
+                self.0.push((key, Arc::downgrade(&fence)));
+                fence
+            }
+        }
+    }
+
+    pub fn seal_all(&mut self) -> Result<()> {
+        self.0.iter().filter_map(|(_, fence)| fence.upgrade()).try_for_each(|fence| fence.seal())
+    }
+}

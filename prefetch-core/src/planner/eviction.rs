@@ -1,0 +1,80 @@
+//! Makes room, by asking the hints and then the policy what can best be spared.
+
+use super::policy::Forecast;
+use super::{Access, BufferId, Mover, Planner};
+
+impl Planner {
+    /// Evicts until `bytes` are free. The caller has checked that the pins leave that much.
+    pub(super) fn make_room<M: Mover>(
+        &mut self,
+        bytes: usize,
+        mover: &mut M,
+    ) -> Result<(), M::Error> {
+        while self.free_bytes() < bytes {
+            let victim = self.victim().map(|victim| victim.block).or_else(|| self.last_resort());
+            self.evict(victim.expect("the room that is neither free nor pinned is in use"), mover)?;
+        }
+        Ok(())
+    }
+
+    /// Evicts only what is needed after the time `due`. Returns whether that freed `bytes`.
+    pub(super) fn make_spare_room<M: Mover>(
+        &mut self,
+        bytes: usize,
+        due: u64,
+        mover: &mut M,
+    ) -> Result<bool, M::Error> {
+        if bytes > self.budget - self.pinned_bytes {
+            return Ok(false);
+        }
+        while self.free_bytes() < bytes {
+            match self.victim() {
+                Some(victim) if victim.due > due => self.evict(victim.block, mover)?,
+                _ => return Ok(false),
+            }
+        }
+        Ok(true)
+    }
+
+    /// Loads a new buffer from the host, if there is room or it outranks other new buffers.
+    ///
+    /// Of a data set that is too large, first come would leave one end on the host, and a scan
+    /// would use the link and the kernels in turn. Rank leaves evenly spaced chunks there instead.
+    pub fn populate<M: Mover>(&mut self, buffer: BufferId, mover: &mut M) -> Result<(), M::Error> {
+        let id = self.buffers[buffer].whole;
+        let (bytes, rank) = (self.blocks[id].bytes, self.blocks[id].rank);
+        let mut room = self.free_bytes();
+        let mut outranked = Vec::new();
+        for &(_, other) in self.fresh.iter().take_while(|&&(other, _)| other < rank) {
+            if room >= bytes {
+                break;
+            }
+            let block = &self.blocks[other];
+            let saved = !self.buffers[block.buffer].on_host.is_empty();
+            if saved && block.pins == 0 && block.advice.is_none() {
+                room += block.bytes;
+                outranked.push(other);
+            }
+        }
+        if bytes == 0 || room < bytes {
+            return Ok(());
+        }
+        outranked.into_iter().try_for_each(|other| self.evict(other, mover))?;
+        self.fill(self.whole_use(buffer, Access::Read), id, mover)
+    }
+
+    /// The unpinned block that will be missed least, short of those that hints protect.
+    fn victim(&mut self) -> Option<Forecast> {
+        if let Some(block) = self.unwanted() {
+            return Some(Forecast { block, due: Forecast::NEVER });
+        }
+        loop {
+            let victim = self.ranking.victim()?;
+            if self.blocks[victim.block].pins == 0 {
+                return Some(victim);
+            }
+            // The policy learns of a pin only when it is in the way, which keeps launches cheap.
+            self.set_parked(victim.block, true);
+        }
+    }
+}

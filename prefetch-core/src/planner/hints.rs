@@ -1,0 +1,137 @@
+//! What the user says of the future, which overrides the policy.
+
+use std::collections::BTreeSet;
+
+use super::{Action, BlockId, BufferId, Mover, PerUse, Planner, Use};
+
+/// The launches after which a block that was said to be needed soon loses its protection.
+const PATIENCE: u64 = 1024;
+
+/// What a hint said of a resident block. The order is the order of eviction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Advice {
+    Unwanted,
+    /// Needed soon, as of this launch count.
+    Awaited(u64),
+    Kept,
+}
+
+impl Advice {
+    pub fn ends_with_use(self) -> bool {
+        self != Self::Kept
+    }
+}
+
+/// The blocks under advice, all of them parked.
+pub(super) type Advised = BTreeSet<(Advice, BlockId)>;
+
+impl Planner {
+    /// Loads `uses` as far as room can be spared, and protects them until they are used.
+    pub fn will_need<M: Mover>(&mut self, uses: &[Use], mover: &mut M) -> Result<(), M::Error> {
+        self.protect(uses, Advice::Awaited(self.launches), mover)
+    }
+
+    /// Loads `uses` as far as room can be spared, and evicts them only when nothing else will do.
+    pub fn keep<M: Mover>(&mut self, uses: &[Use], mover: &mut M) -> Result<(), M::Error> {
+        self.protect(uses, Advice::Kept, mover)
+    }
+
+    /// Makes the blocks that hold `uses` the first to go, unless they are used before then.
+    pub fn wont_need(&mut self, uses: &[Use]) {
+        for &used in uses {
+            for block in self.holders(used) {
+                self.advise(block, Some(Advice::Unwanted));
+            }
+        }
+    }
+
+    /// Evicts the blocks that hold `uses`, unless they are pinned.
+    pub fn push_out<M: Mover>(&mut self, uses: &[Use], mover: &mut M) -> Result<(), M::Error> {
+        for &used in uses {
+            for block in self.holders(used) {
+                if self.blocks.get(block).is_some_and(|block| block.resident && block.pins == 0) {
+                    self.evict(block, mover)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// How many of `uses`, from the front, fit beside what is pinned.
+    pub fn fitting(&self, uses: &[Use]) -> usize {
+        let mut room = Some(self.budget - self.pinned_bytes);
+        let fits = |used: &&Use| {
+            room = room.and_then(|room| {
+                room.checked_sub(self.padded(self.window((used.buffer, used.span)).1))
+            });
+            room.is_some()
+        };
+        uses.iter().take_while(fits).count()
+    }
+
+    /// The blocks that hold some of a use.
+    pub fn holders(&self, used: Use) -> PerUse<BlockId> {
+        let held = self.buffers[used.buffer].on_device.overlapping(used.span.range());
+        held.map(|(_, &block)| block).collect()
+    }
+
+    /// Drops a buffer's contents, so that they are neither written back nor loaded.
+    pub fn discard<M: Mover>(&mut self, id: BufferId, mover: &mut M) -> Result<(), M::Error> {
+        self.buffers[id].on_host.clear();
+        for block in self.blocks_of(id) {
+            if self.blocks[block].pins == 0 {
+                self.vacate(block, Action::Release, mover)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn protect<M: Mover>(
+        &mut self,
+        uses: &[Use],
+        advice: Advice,
+        mover: &mut M,
+    ) -> Result<(), M::Error> {
+        // What is there comes first, so that loading the rest cannot push it out.
+        let (resident, absent): (Vec<_>, Vec<_>) =
+            uses.iter().partition(|&&used| self.holder(used).is_some());
+        for used in resident.into_iter().chain(absent) {
+            let soon = self.ranking.now() + 1;
+            if let Some(block) = self.stage(used, soon, mover)? {
+                self.advise(block, self.blocks[block].advice.max(Some(advice)));
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn advise(&mut self, id: BlockId, advice: Option<Advice>) {
+        let old = std::mem::replace(&mut self.blocks[id].advice, advice);
+        if old == advice {
+            return;
+        }
+        if let Some(old) = old {
+            self.advised.remove(&(old, id));
+        }
+        self.advised.extend(advice.map(|advice| (advice, id)));
+        self.set_parked(id, advice.is_some());
+    }
+
+    /// An unpinned block that the user has given up, or announced long ago and never used.
+    pub(super) fn unwanted(&self) -> Option<BlockId> {
+        let patient = Advice::Awaited(self.launches.saturating_sub(PATIENCE));
+        let mut lapsed = self.advised.iter().take_while(|&&(advice, _)| advice < patient);
+        lapsed.find_map(|&(_, id)| self.unpinned(id))
+    }
+
+    /// The block to evict for a launch when hints protect all that is left: the latest to be
+    /// announced, since it is needed last, and only then one that is to be kept.
+    pub(super) fn last_resort(&self) -> Option<BlockId> {
+        let kept = (Advice::Awaited(u64::MAX), BlockId::default());
+        let mut order = self.advised.range(..kept).rev().chain(self.advised.range(kept..));
+        order.find_map(|&(_, id)| self.unpinned(id))
+    }
+
+    fn unpinned(&self, id: BlockId) -> Option<BlockId> {
+        (self.blocks[id].pins == 0).then_some(id)
+    }
+}

@@ -1,0 +1,116 @@
+//! A launch's course through the books: acquire, commit, unpin; or a repeat that changes nothing.
+
+use super::hints::Advice;
+use super::{Action, BlockId, Mover, PerUse, Planner, Refusal, Use};
+
+impl Planner {
+    /// Makes all of a launch's uses resident and pins them, or pins none. Returns the block of each.
+    pub fn acquire<M: Mover>(
+        &mut self,
+        uses: &[Use],
+        mover: &mut M,
+    ) -> Result<PerUse<BlockId>, Refusal<M::Error>> {
+        self.follow_plans(uses);
+        let loaded_before = self.traffic.to_device_bytes;
+        let blocks = self.pin(uses, |ranking, blocks| ranking.launch(blocks, uses), mover)?;
+
+        self.launches += 1;
+        let missed = self.charge_since(loaded_before);
+        self.consume_staged(&blocks, missed);
+        for (&used, &id) in uses.iter().zip(&blocks) {
+            let block = &mut self.blocks[id];
+            if block.last_use.replace(used).is_none() {
+                self.fresh.remove(&(block.rank, id));
+            }
+            if block.advice.is_some_and(Advice::ends_with_use) {
+                self.advise(id, None);
+            }
+        }
+        Ok(blocks)
+    }
+
+    /// Whether launches have nothing to load ahead, and no plan to follow.
+    #[inline]
+    pub fn is_calm(&self) -> bool {
+        !self.is_crowded() && !self.ranking.has_plans() && self.staging.is_empty()
+    }
+
+    /// The block of a use that would change nothing: its buffer is all resident and used before,
+    /// is under no advice that a use ends, and has no copy that the use would make stale.
+    #[inline]
+    pub fn settled(&self, used: Use) -> Option<BlockId> {
+        let buffer = &self.buffers[used.buffer];
+        let block = &self.blocks[buffer.whole];
+        let is_settled = block.held == buffer.bytes
+            && block.last_use.is_some()
+            && !block.advice.is_some_and(Advice::ends_with_use)
+            && (!used.access.writes() || buffer.on_host.is_empty());
+        is_settled.then_some(buffer.whole)
+    }
+
+    /// Notes a launch of [`settled`](Self::settled) uses while all is [calm](Self::is_calm), in
+    /// place of acquiring, committing and unpinning them.
+    #[inline]
+    pub fn repeat(&mut self, uses: &[Use], blocks: &[BlockId]) {
+        self.launches += 1;
+        self.ranking.launch(blocks, uses);
+        for (&used, &block) in uses.iter().zip(blocks) {
+            self.blocks[block].last_use = Some(used);
+        }
+    }
+
+    /// Notes that a pinned use has written its bytes: every other copy of them is now stale.
+    pub fn commit<M: Mover>(
+        &mut self,
+        used: Use,
+        block: BlockId,
+        mover: &mut M,
+    ) -> Result<(), M::Error> {
+        if !used.access.writes() {
+            return Ok(());
+        }
+        let on_host = &mut self.buffers[used.buffer].on_host;
+        if !on_host.is_empty() && on_host.overlaps(&used.span.range()) {
+            on_host.remove(used.span.range());
+        }
+        if self.holder(used) == Some(block) {
+            return Ok(());
+        }
+        self.assign(used.span, block, mover)
+    }
+
+    pub fn unpin<M: Mover>(
+        &mut self,
+        used: Use,
+        id: BlockId,
+        mover: &mut M,
+    ) -> Result<(), M::Error> {
+        if used.access.writes() {
+            let writing = &mut self.buffers[used.buffer].writing;
+            let at = writing.iter().position(|&span| span == used.span);
+            writing.swap_remove(at.expect("only a pinned use is unpinned"));
+        }
+        let block = &mut self.blocks[id];
+        block.pins -= 1;
+        if block.pins > 0 {
+            return Ok(());
+        }
+        self.pinned_bytes -= block.bytes;
+        if block.held == 0 {
+            return self.vacate(id, Action::Release, mover);
+        }
+        if block.parked && block.advice.is_none() {
+            self.set_parked(id, false);
+        }
+        Ok(())
+    }
+
+    /// Charges the policy with what has been loaded since the count was `loaded_before`.
+    pub(super) fn charge_since(&mut self, loaded_before: u64) -> usize {
+        let bytes = (self.traffic.to_device_bytes - loaded_before) as usize;
+        if bytes > 0 {
+            self.ranking.charge(bytes);
+        }
+        bytes
+    }
+}

@@ -1,0 +1,241 @@
+//! Decides what is on the device: uses in, moves out.
+//!
+//! The planner holds no CUDA type, no lock and no clock, so tests and `replay` run the real one.
+//!
+//! A *buffer* is one allocation. On the device it lives in *blocks*: usually one for all of it, but
+//! a small view of a spilled buffer gets a block for just that *window*. Blocks may overlap, and
+//! two maps per buffer keep them coherent: which one block holds each byte, and which bytes of the
+//! host's copy are current. A byte in neither has no defined value.
+
+mod eviction;
+mod hints;
+mod launches;
+mod lookahead;
+mod placement;
+pub mod policy;
+mod residency;
+#[cfg(test)]
+mod tests;
+mod vocabulary;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rangemap::{RangeMap, RangeSet};
+use slotmap::SlotMap;
+use smallvec::SmallVec;
+
+use self::hints::{Advice, Advised};
+use self::lookahead::Staging;
+use self::policy::{Policy, Ranking};
+pub use self::vocabulary::*;
+
+pub struct Planner {
+    budget: usize,
+    /// Blocks start at, and are padded to, a multiple of this.
+    granule: usize,
+    ranking: Box<dyn Ranking>,
+    buffers: SlotMap<BufferId, Buffer>,
+    blocks: SlotMap<BlockId, Block>,
+    blocks_created: u32,
+    /// Resident blocks that no launch has used yet, by rank.
+    fresh: BTreeSet<(u32, BlockId)>,
+    advised: Advised,
+    staging: Staging,
+    launches: u64,
+    live_bytes: usize,
+    resident_bytes: usize,
+    pinned_bytes: usize,
+    traffic: Traffic,
+}
+
+struct Buffer {
+    bytes: usize,
+    whole: BlockId,
+    windows: BTreeMap<Span, BlockId>,
+    on_device: RangeMap<usize, BlockId>,
+    on_host: RangeSet<usize>,
+    /// The spans of the pinned uses that write.
+    writing: SmallVec<[Span; 1]>,
+}
+
+impl Buffer {
+    fn is_being_written(&self, span: Span) -> bool {
+        self.writing.iter().any(|written| written.overlaps(span))
+    }
+}
+
+struct Block {
+    buffer: BufferId,
+    span: Span,
+    /// What it takes of the budget while resident.
+    bytes: usize,
+    /// How many of the buffer's bytes it holds.
+    held: usize,
+    rank: u32,
+    pins: u32,
+    resident: bool,
+    /// Hidden from the policy, which is to neither evict nor load it.
+    parked: bool,
+    /// Loaded ahead of its use, and counted in [`Staging`].
+    staged: bool,
+    advice: Option<Advice>,
+    /// What the latest launch did with it, which look-ahead expects the next to repeat.
+    last_use: Option<Use>,
+}
+
+impl Planner {
+    pub fn new(budget: usize, granule: usize, policy: Policy) -> Self {
+        Self::with_ranking(budget, granule, policy.ranking(budget))
+    }
+
+    pub fn with_ranking(budget: usize, granule: usize, ranking: Box<dyn Ranking>) -> Self {
+        Self {
+            budget,
+            granule,
+            ranking,
+            buffers: SlotMap::default(),
+            blocks: SlotMap::default(),
+            blocks_created: 0,
+            fresh: BTreeSet::new(),
+            advised: Advised::default(),
+            staging: Staging::default(),
+            launches: 0,
+            live_bytes: 0,
+            resident_bytes: 0,
+            pinned_bytes: 0,
+            traffic: Traffic::default(),
+        }
+    }
+
+    pub fn traffic(&self) -> Traffic {
+        self.traffic
+    }
+
+    pub fn resident_bytes(&self) -> usize {
+        self.resident_bytes
+    }
+
+    /// Whether some buffer is not resident, so that moves are to be expected.
+    pub fn is_crowded(&self) -> bool {
+        self.live_bytes > self.resident_bytes.min(self.budget)
+    }
+
+    /// Adds a buffer that has no contents yet, and takes no room.
+    pub fn create(&mut self, bytes: usize) -> BufferId {
+        let buffer = self.buffers.insert(Buffer {
+            bytes,
+            whole: BlockId::default(),
+            windows: BTreeMap::new(),
+            on_device: RangeMap::new(),
+            on_host: RangeSet::new(),
+            writing: SmallVec::new(),
+        });
+        self.buffers[buffer].whole = self.create_block(buffer, Span::from(0..bytes));
+        buffer
+    }
+
+    /// Gives a new buffer its contents, in host memory.
+    pub fn start_on_host(&mut self, id: BufferId) {
+        let buffer = &mut self.buffers[id];
+        let whole = buffer.whole;
+        if buffer.bytes > 0 {
+            buffer.on_host.insert(0..buffer.bytes);
+            self.set_parked(whole, false);
+        }
+    }
+
+    /// Gives a new buffer, not empty, its place on the device, pinned for the use that fills it.
+    pub fn start_on_device<M: Mover>(
+        &mut self,
+        buffer: BufferId,
+        mover: &mut M,
+    ) -> Result<(Use, BlockId), Refusal<M::Error>> {
+        let fill = self.whole_use(buffer, Access::Overwrite);
+        self.follow_plans(&[fill]);
+        let blocks = self.pin(&[fill], |ranking, blocks| ranking.allocate(blocks[0]), mover)?;
+        Ok((fill, blocks[0]))
+    }
+
+    /// Forgets a buffer, pinned or not, and writes nothing back.
+    pub fn free<M: Mover>(&mut self, id: BufferId, mover: &mut M) -> Result<(), M::Error> {
+        let mut outcome = Ok(());
+        for block in self.blocks_of(id) {
+            if self.blocks[block].pins > 0 {
+                self.pinned_bytes -= self.blocks[block].bytes;
+            }
+            outcome = outcome.and(self.vacate(block, Action::Release, mover));
+            self.forget_block(block);
+        }
+        self.buffers.remove(id);
+        outcome
+    }
+
+    pub fn whole_block(&self, buffer: BufferId) -> BlockId {
+        self.buffers[buffer].whole
+    }
+
+    /// The use of all of a buffer.
+    pub fn whole_use(&self, buffer: BufferId, access: Access) -> Use {
+        let span = Span::from(0..self.buffers[buffer].bytes);
+        Use { buffer, span, access }
+    }
+
+    fn free_bytes(&self) -> usize {
+        self.budget - self.resident_bytes
+    }
+
+    fn blocks_of(&self, id: BufferId) -> Vec<BlockId> {
+        let buffer = &self.buffers[id];
+        buffer.windows.values().copied().chain([buffer.whole]).collect()
+    }
+
+    fn create_block(&mut self, buffer: BufferId, span: Span) -> BlockId {
+        /// 2^32 over the golden ratio. Its multiples leave no clusters, so the blocks below any
+        /// rank are evenly spaced in the order of their creation.
+        const GOLDEN: u32 = 0x9E37_79B9;
+        self.blocks_created = self.blocks_created.wrapping_add(1);
+        let rank = self.blocks_created.wrapping_mul(GOLDEN);
+        let bytes = self.padded(span);
+        let id = self.blocks.insert(Block {
+            buffer,
+            span,
+            bytes,
+            held: 0,
+            rank,
+            pins: 0,
+            resident: false,
+            parked: false,
+            staged: false,
+            advice: None,
+            last_use: None,
+        });
+        if span.len() == self.buffers[buffer].bytes {
+            self.live_bytes = self.live_bytes.wrapping_add(bytes);
+        }
+        self.ranking.insert(id, bytes, rank);
+        // With nothing on the host there is nothing to load ahead.
+        self.set_parked(id, self.buffers[buffer].on_host.is_empty());
+        id
+    }
+
+    /// Drops the record of a block that is not resident.
+    fn forget_block(&mut self, id: BlockId) {
+        let block = self.blocks.remove(id).expect("a block is forgotten once");
+        let buffer = &mut self.buffers[block.buffer];
+        if id == buffer.whole {
+            self.live_bytes = self.live_bytes.wrapping_sub(block.bytes);
+        }
+        buffer.windows.remove(&block.span);
+        self.ranking.remove(id);
+    }
+
+    fn padded(&self, span: Span) -> usize {
+        span.len().checked_next_multiple_of(self.granule).unwrap_or(usize::MAX)
+    }
+
+    fn set_parked(&mut self, id: BlockId, parked: bool) {
+        if std::mem::replace(&mut self.blocks[id].parked, parked) != parked {
+            self.ranking.set_eligible(id, !parked);
+        }
+    }
+}

@@ -1,0 +1,194 @@
+//! Chooses the block for each use of a launch, and pins all of them or none.
+
+use super::policy::Ranking;
+use super::{BlockId, BufferId, Mover, PerUse, Planner, Refusal, Span, Use};
+
+/// The most windows of one buffer that are remembered while they are not resident.
+const REMEMBERED_WINDOWS: usize = 4096;
+
+/// The span of a buffer that a block would cover.
+type Place = (BufferId, Span);
+
+impl Planner {
+    /// `announce` is told the blocks once they are chosen, before anything moves.
+    pub(super) fn pin<M: Mover>(
+        &mut self,
+        uses: &[Use],
+        announce: impl FnOnce(&mut dyn Ranking, &[BlockId]),
+        mover: &mut M,
+    ) -> Result<PerUse<BlockId>, Refusal<M::Error>> {
+        let holders: Option<PerUse<_>> = uses.iter().map(|&used| self.holder(used)).collect();
+        if let Some(blocks) = holders {
+            self.add_pins(uses, &blocks);
+            announce(&mut *self.ranking, &blocks);
+            return Ok(blocks);
+        }
+
+        let places = self.place(uses)?;
+        let blocks: PerUse<_> = places.into_iter().map(|place| self.block_at(place)).collect();
+        self.add_pins(uses, &blocks);
+        announce(&mut *self.ranking, &blocks);
+        if let Err(error) = self.restore(uses, &blocks, mover) {
+            for (&used, &block) in uses.iter().zip(&blocks) {
+                // The first error is the one that explains the failure.
+                let _ = self.unpin(used, block, mover);
+            }
+            return Err(error.into());
+        }
+        Ok(blocks)
+    }
+
+    fn add_pins(&mut self, uses: &[Use], blocks: &[BlockId]) {
+        for (used, &block) in uses.iter().zip(blocks) {
+            if used.access.writes() {
+                self.buffers[used.buffer].writing.push(used.span);
+            }
+            self.add_pin(block);
+        }
+    }
+
+    pub(super) fn add_pin(&mut self, id: BlockId) {
+        let block = &mut self.blocks[id];
+        if block.pins == 0 {
+            self.pinned_bytes += block.bytes;
+        }
+        block.pins += 1;
+    }
+
+    fn restore<M: Mover>(
+        &mut self,
+        uses: &[Use],
+        blocks: &[BlockId],
+        mover: &mut M,
+    ) -> Result<(), M::Error> {
+        let absent = distinct(blocks.iter().copied()).into_iter().map(|id| &self.blocks[id]);
+        let needed = absent.filter(|block| !block.resident).map(|block| block.bytes).sum();
+        self.make_room(needed, mover)?;
+        uses.iter().zip(blocks).try_for_each(|(&used, &block)| self.fill(used, block, mover))
+    }
+
+    /// Finds places that fit beside what is pinned: the usual ones, or else the smallest possible.
+    fn place<E>(&self, uses: &[Use]) -> Result<PerUse<Place>, Refusal<E>> {
+        let merged = merge(uses);
+        let fits = |places: &[Place]| {
+            let unpinned = places.iter().copied().filter(|&place| !self.is_pinned(place));
+            self.size_of(unpinned) <= self.budget - self.pinned_bytes
+        };
+
+        let totals: PerUse<_> = (distinct(merged.iter().copied()).chunk_by(|a, b| a.0 == b.0))
+            .map(|places| (places[0].0, self.size_of(places.iter().copied())))
+            .collect();
+        let total = |buffer| totals[totals.partition_point(|&(other, _)| other < buffer)].1;
+        let usual: PerUse<_> =
+            merged.iter().map(|&place| self.usual(place, total(place.0))).collect();
+        if fits(&usual) {
+            return Ok(usual);
+        }
+        let smallest: PerUse<_> = merged.iter().map(|&place| self.window(place)).collect();
+        let tight: PerUse<_> = (usual.iter().zip(&smallest))
+            .map(|(&usual, &smallest)| if self.is_pinned(usual) { usual } else { smallest })
+            .collect();
+        if fits(&tight) {
+            return Ok(tight);
+        }
+        match self.size_of(smallest.into_iter()) {
+            needed if needed > self.budget => Err(Refusal::TooLarge { needed }),
+            needed => Err(Refusal::Pinned { needed, pinned: self.pinned_bytes }),
+        }
+    }
+
+    /// Where some bytes go when room is no object: a resident block that can take them, or else
+    /// the whole buffer's if the `total` that the launch uses is most of it, or else a window.
+    fn usual(&self, (id, span): Place, total: usize) -> Place {
+        let buffer = &self.buffers[id];
+        let whole = &self.blocks[buffer.whole];
+        // Bytes that a guard is writing must stay in the block that it has the address of.
+        if whole.resident && !buffer.is_being_written(span) {
+            return (id, whole.span);
+        }
+        let nearby = buffer.on_device.get(&span.start).map(|&block| self.blocks[block].span);
+        if let Some(window) = nearby.filter(|window| window.contains(span)) {
+            return (id, window);
+        }
+        // Overlapping windows would hold more room than bytes, and keep trading those.
+        let overlaps = buffer.on_device.overlaps(&span.range()) && whole.bytes <= self.free_bytes();
+        if whole.resident || overlaps || self.deserves_whole(id, total) {
+            return (id, whole.span);
+        }
+        self.window((id, span))
+    }
+
+    /// The usual place for a use that is the only one of its buffer.
+    pub(super) fn usual_alone(&self, used: Use) -> Place {
+        self.usual((used.buffer, used.span), self.padded(used.span))
+    }
+
+    /// Whether a use of so many bytes is too much of a buffer to be worth a window.
+    pub(super) fn deserves_whole(&self, id: BufferId, bytes: usize) -> bool {
+        let whole = self.blocks[self.buffers[id].whole].bytes;
+        bytes > whole / 2 && whole <= self.budget
+    }
+
+    /// The smallest place for some bytes in which their addresses keep their alignment.
+    pub(super) fn window(&self, (id, span): Place) -> Place {
+        (id, Span::from(span.start - span.start % self.granule..span.end))
+    }
+
+    pub(super) fn block_at(&mut self, place @ (id, span): Place) -> BlockId {
+        self.find(place).unwrap_or_else(|| {
+            let block = self.create_block(id, span);
+            self.buffers[id].windows.insert(span, block);
+            block
+        })
+    }
+
+    /// Bounds the records that views at ever-changing offsets leave behind.
+    pub(super) fn forget_if_surplus(&mut self, id: BlockId) {
+        let buffer = &self.buffers[self.blocks[id].buffer];
+        let surplus = id != buffer.whole && buffer.windows.len() > REMEMBERED_WINDOWS;
+        if surplus && !self.ranking.has_plans() {
+            self.forget_block(id);
+        }
+    }
+
+    fn find(&self, (id, span): Place) -> Option<BlockId> {
+        let buffer = &self.buffers[id];
+        if span.len() == buffer.bytes {
+            return Some(buffer.whole);
+        }
+        buffer.windows.get(&span).copied()
+    }
+
+    fn is_pinned(&self, place: Place) -> bool {
+        self.find(place).is_some_and(|block| self.blocks[block].pins > 0)
+    }
+
+    fn size_of(&self, places: impl Iterator<Item = Place>) -> usize {
+        let sizes = distinct(places).into_iter().map(|(_, span)| self.padded(span));
+        sizes.fold(0, usize::saturating_add)
+    }
+}
+
+/// For each use, the union of the uses that overlap it, so that shared bytes get one place.
+fn merge(uses: &[Use]) -> PerUse<Place> {
+    let mut unions = distinct(uses.iter().map(|used| (used.buffer, used.span)));
+    unions.dedup_by(|next, union| {
+        let joins = next.0 == union.0 && next.1.overlaps(union.1);
+        if joins {
+            union.1 = union.1.hull(next.1);
+        }
+        joins
+    });
+    let union_of = |used: &Use| {
+        let key = (used.buffer, used.span.start);
+        unions[unions.partition_point(|&(buffer, span)| (buffer, span.start) <= key) - 1]
+    };
+    uses.iter().map(union_of).collect()
+}
+
+fn distinct<T: Ord>(items: impl Iterator<Item = T>) -> PerUse<T> {
+    let mut items: PerUse<T> = items.collect();
+    items.sort_unstable();
+    items.dedup();
+    items
+}

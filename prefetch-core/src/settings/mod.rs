@@ -1,0 +1,189 @@
+//! The settings in the environment, which is read once. A builder's value wins over them.
+
+mod current;
+mod key;
+mod size;
+mod switch;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use once_cell::sync::OnceCell;
+
+pub(crate) use self::current::OwnSwitch;
+pub use self::key::{CustomKey, Key};
+pub use self::size::{Bytes, Size};
+pub use self::switch::Switch;
+use crate::choice::choice;
+use crate::{Error, ParseError, Result};
+
+choice! {
+    /// The kind of memory that a manager's columns live in.
+    pub enum Memory {
+        /// Plain device memory under a budget. What does not fit is spilled to pinned host memory.
+        #[default]
+        Spill = "spill",
+        /// Unified memory, prefetched before each launch. It has run only on the simulator, and
+        /// oversubscribing it can stall a GPU that others share.
+        Managed = "managed",
+        /// Plain device memory that never moves. What does not fit is an error.
+        Device = "device",
+    }
+}
+
+/// What the environment asks for.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    switch: Switch,
+    memory: Memory,
+    allow_managed: bool,
+    device_limit: Option<Size>,
+    trace: Option<PathBuf>,
+    audit: bool,
+}
+
+impl Settings {
+    /// The process's settings.
+    ///
+    /// # Errors
+    /// [`Error::Setting`] names a variable whose value is not one of its accepted forms.
+    pub fn from_env() -> Result<&'static Self> {
+        static SETTINGS: OnceCell<Settings> = OnceCell::new();
+        SETTINGS.get_or_try_init(|| Self::read(&Variables(|name: &str| std::env::var_os(name))))
+    }
+
+    fn read(variables: &Variables<impl Fn(&str) -> Option<OsString>>) -> Result<Self> {
+        let unnamed = if variables.flag("CUDF_SPILL")? { Memory::Spill } else { Memory::Device };
+        Ok(Self {
+            switch: variables.parse("CUDF_PREFETCH")?.unwrap_or_default(),
+            memory: variables.parse("PREFETCH_MEMORY")?.unwrap_or(unnamed),
+            allow_managed: variables.flag("PREFETCH_ALLOW_MANAGED")?,
+            device_limit: variables.parse("CUDF_SPILL_DEVICE_LIMIT")?,
+            trace: variables.get("PREFETCH_TRACE").map(PathBuf::from),
+            audit: variables.parse("PREFETCH_AUDIT")?.is_some_and(|Flag(on)| on),
+        })
+    }
+
+    /// `CUDF_PREFETCH`: what the process's switch starts as.
+    pub fn switch(&self) -> Switch {
+        self.switch
+    }
+
+    /// `PREFETCH_MEMORY`, or else what `CUDF_SPILL` implies.
+    pub fn memory(&self) -> Memory {
+        self.memory
+    }
+
+    /// `PREFETCH_ALLOW_MANAGED`: whether a real GPU may be asked for managed memory.
+    pub fn allow_managed(&self) -> bool {
+        self.allow_managed
+    }
+
+    /// `CUDF_SPILL_DEVICE_LIMIT`: the budget.
+    pub fn device_limit(&self) -> Option<Size> {
+        self.device_limit
+    }
+
+    /// `PREFETCH_TRACE`: where to write a trace.
+    pub fn trace(&self) -> Option<&Path> {
+        self.trace.as_deref()
+    }
+
+    /// `PREFETCH_AUDIT`: whether managers start with their audit on.
+    pub fn audit(&self) -> bool {
+        self.audit
+    }
+
+    /// Each variable, with the value in force.
+    pub fn describe(&self) -> Vec<(&'static str, String)> {
+        let on_off = |on| if on { "on" } else { "off" }.to_owned();
+        let limit = self.device_limit.map(|limit| limit.to_string());
+        let trace = self.trace.as_ref().map(|path| path.display().to_string());
+        vec![
+            ("CUDF_PREFETCH", self.switch.to_string()),
+            ("PREFETCH_MEMORY", self.memory.to_string()),
+            ("PREFETCH_ALLOW_MANAGED", on_off(self.allow_managed)),
+            ("CUDF_SPILL", on_off(self.memory != Memory::Device)),
+            ("CUDF_SPILL_DEVICE_LIMIT", limit.unwrap_or("what is free, less a margin".into())),
+            ("PREFETCH_TRACE", trace.unwrap_or("none".into())),
+            ("PREFETCH_AUDIT", on_off(self.audit)),
+        ]
+    }
+}
+
+/// An environment, which tests can supply.
+struct Variables<F>(F);
+
+impl<F: Fn(&str) -> Option<OsString>> Variables<F> {
+    fn get(&self, variable: &str) -> Option<OsString> {
+        let value = self.0(variable)?;
+        Some(value.to_str().map_or(value.clone(), |text| text.trim().into()))
+            .filter(|value| !value.is_empty())
+    }
+
+    fn parse<T: FromStr<Err = ParseError>>(&self, variable: &'static str) -> Result<Option<T>> {
+        let parsed = self.get(variable).map(|value| value.to_string_lossy().parse());
+        parsed.transpose().map_err(|cause| Error::Setting { variable, cause })
+    }
+
+    /// A boolean that is on unless it is set.
+    fn flag(&self, variable: &'static str) -> Result<bool> {
+        Ok(self.parse(variable)?.is_none_or(|Flag(on)| on))
+    }
+}
+
+struct Flag(bool);
+
+impl FromStr for Flag {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        match text.trim().to_ascii_lowercase().as_str() {
+            "1" | "on" | "true" | "yes" => Ok(Self(true)),
+            "0" | "off" | "false" | "no" => Ok(Self(false)),
+            _ => Err(ParseError::new(text, "1/0, on/off, true/false or yes/no")),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(pairs: &[(&str, &str)]) -> Result<Settings> {
+        let get = |name: &str| pairs.iter().find(|pair| pair.0 == name).map(|pair| pair.1.into());
+        Settings::read(&Variables(get))
+    }
+
+    #[test]
+    fn empty_means_unset() {
+        let blank = read(&[("PREFETCH_MEMORY", " "), ("CUDF_PREFETCH", ""), ("CUDF_SPILL", "")]);
+        assert_eq!(blank.unwrap().describe(), read(&[]).unwrap().describe());
+        assert_eq!(read(&[]).unwrap().memory(), Memory::Spill);
+    }
+
+    #[test]
+    fn spilling_off_means_device_unless_a_memory_is_named() {
+        assert_eq!(read(&[("CUDF_SPILL", " OFF ")]).unwrap().memory(), Memory::Device);
+        let named = read(&[("CUDF_SPILL", "no"), ("PREFETCH_MEMORY", "Spill")]);
+        assert_eq!(named.unwrap().memory(), Memory::Spill);
+    }
+
+    #[test]
+    fn a_bad_value_names_the_variable_the_value_and_the_accepted_forms() {
+        for (variable, form) in [
+            ("CUDF_PREFETCH", "lookahead"),
+            ("PREFETCH_MEMORY", "spill, managed, device"),
+            ("PREFETCH_ALLOW_MANAGED", "on/off"),
+            ("CUDF_SPILL", "on/off"),
+            ("CUDF_SPILL_DEVICE_LIMIT", "512MiB"),
+        ] {
+            let message = read(&[(variable, "maybe")]).unwrap_err().to_string();
+            assert!(
+                [variable, "maybe", form].iter().all(|part| message.contains(part)),
+                "{message}"
+            );
+        }
+    }
+}

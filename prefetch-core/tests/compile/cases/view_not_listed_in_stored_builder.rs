@@ -1,0 +1,17 @@
+use std::sync::Arc;
+
+use cudarc::driver::{CudaFunction, CudaStream, LaunchConfig};
+use prefetch_core::{Column, Result, prefetch};
+
+#[prefetch(x)]
+fn copy(stream: &Arc<CudaStream>, f: &CudaFunction, x: &Column<f32>, y: &mut Column<f32>) -> Result<()> {
+    let mut launch = stream.launch_builder(f);
+    launch.arg(x);
+    launch.arg(y.slice_mut(..x.len()));
+    unsafe { launch.launch(LaunchConfig::for_num_elems(1)) }?;
+    Ok(())
+}
+
+fn main() {
+    let _still_defined = copy;
+}

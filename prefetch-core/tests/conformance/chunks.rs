@@ -1,0 +1,133 @@
+//! Chunked columns, tables, and iterating over them in step.
+
+use std::cell::Cell;
+
+use prefetch_core::{Boolean, ChunkedColumn, Column, Memory, Result, Table, Utf8, in_step};
+
+use crate::rig::{
+    BYTES, ROWS, Rig, assert_fails, count_from, on_each_memory, oversubscribed, plus, run,
+};
+
+fn in_chunks(rig: &Rig, values: &[u32], rows: usize) -> Result<ChunkedColumn<u32>> {
+    values.chunks(rows).map(|chunk| Column::from_slice(&rig.manager, &rig.stream, chunk)).collect()
+}
+
+#[test]
+fn one_column_can_be_several_times_the_budget() {
+    oversubscribed(2 * BYTES, |rig| {
+        let values = count_from(0, 7 * ROWS + 5);
+        let terms = ChunkedColumn::from_slice(&rig.manager, &rig.stream, &values)?;
+        let mut sums = ChunkedColumn::zeros(&rig.manager, &rig.stream, values.len())?;
+        for _ in 0..2 {
+            for (_, (sums, terms)) in in_step((&mut sums, &terms))? {
+                rig.add(&rig.stream, sums, terms)?;
+            }
+        }
+        assert_eq!(sums.to_vec(&rig.stream)?, plus(&values, &values));
+        Ok(())
+    });
+}
+
+#[test]
+fn steps_end_where_any_column_has_a_chunk_end_and_carry_their_offset() {
+    on_each_memory(BYTES, |rig| {
+        let values = count_from(0, 10);
+        let (mut sums, terms) = (in_chunks(rig, &values, 4)?, in_chunks(rig, &values, 6)?);
+        let mut steps = Vec::new();
+        for (offset, (sums, terms, absent)) in
+            in_step((&mut sums, &terms, None::<&ChunkedColumn<u8>>))?
+        {
+            steps.push((offset, terms.len(), absent.is_none()));
+            rig.add(&rig.stream, sums, terms)?;
+        }
+        assert_eq!(steps, [(0, 4, true), (4, 2, true), (6, 2, true), (8, 2, true)]);
+        assert_eq!(sums.to_vec(&rig.stream)?, plus(&values, &values));
+        Ok(())
+    });
+}
+
+#[test]
+fn overwriting_a_chunked_column_loads_nothing() {
+    oversubscribed(2 * BYTES, |rig| {
+        let mut column = ChunkedColumn::from_slice(&rig.manager, &rig.stream, &[9; 5 * ROWS])?;
+        let (loaded, _) = rig.moved(|| {
+            let mut steps = in_step(column.overwrite())?;
+            steps.try_for_each(|(offset, out)| rig.fill(&rig.stream, out, offset as u32))
+        })?;
+        assert_eq!((loaded, column.to_vec(&rig.stream)?), (0, count_from(0, 5 * ROWS)));
+        Ok(())
+    });
+}
+
+#[test]
+fn columns_that_cannot_go_in_step_are_refused() {
+    on_each_memory(BYTES, |rig| {
+        let (short, long) = (in_chunks(rig, &[1; 10], 3)?, in_chunks(rig, &[1; 11], 3)?);
+        assert_fails(in_step((&short, &long)), &["[10, 11]"]);
+        let mut bits =
+            ChunkedColumn::<Boolean>::from_values(&rig.manager, &rig.stream, [true; 10])?;
+        assert_eq!(in_step((&short, &bits))?.count(), 4);
+        assert_fails(in_step((&short, &mut bits)), &["row 3", "bitmap"]);
+        Ok(())
+    });
+}
+
+#[test]
+fn an_iterator_is_never_more_than_a_chunk_ahead_of_its_column() {
+    run(&[Memory::Spill], BYTES, |rig| {
+        let most_ahead = Cell::new(0);
+        let values = (0..10 * ROWS as u64).inspect(|row| {
+            most_ahead.set(most_ahead.get().max(row * 8 - rig.manager.stats().host_bytes));
+        });
+        let column = ChunkedColumn::<u64>::from_values(&rig.manager, &rig.stream, values)?;
+        assert_eq!(most_ahead.get() as usize, column.chunks()[0].size_bytes());
+        assert!(column.to_vec(&rig.stream)?.into_iter().eq(0..10 * ROWS as u64));
+        Ok(())
+    });
+}
+
+#[test]
+fn long_strings_make_short_chunks() {
+    oversubscribed(BYTES, |rig| {
+        let strings = vec!["x".repeat(3000); 100];
+        let column =
+            ChunkedColumn::<Utf8>::from_values(&rig.manager, &rig.stream, strings.clone())?;
+        assert!(column.chunks().iter().all(|chunk| chunk.size_bytes() <= BYTES / 8));
+        assert_eq!(column.to_vec(&rig.stream)?, strings);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_table_finds_its_columns_by_name_and_type() {
+    on_each_memory(BYTES, |rig| {
+        let mut table = Table::new();
+        table.insert("a", in_chunks(rig, &[1, 2, 3], 2)?)?;
+        table.insert("b", in_chunks(rig, &[4, 5, 6], 2)?)?;
+        assert_eq!((table.len(), table.size_bytes()), (3, 24));
+        assert_eq!(table.column::<u32>("b")?.chunks()[1].name(), Some("b"));
+        assert_fails(table.column::<u32>("c"), &["\"c\"", "[\"a\", \"b\"]"]);
+        assert_fails(table.remove::<f32>("a"), &["u32", "f32"]);
+        assert_fails(table.insert("a", in_chunks(rig, &[0; 3], 3)?), &["already"]);
+        assert_fails(table.insert("c", in_chunks(rig, &[0; 4], 3)?), &["4 rows", "has 3"]);
+        assert_eq!(table.remove::<u32>("a")?.to_vec(&rig.stream)?, [1, 2, 3]);
+        assert!(table.names().eq(["b"]));
+        Ok(())
+    });
+}
+
+#[test]
+fn strings_go_in_step_with_a_mask_that_is_written() {
+    on_each_memory(BYTES, |rig| {
+        let strings = (0..2000).map(|row| format!("row number {row}"));
+        let strings = ChunkedColumn::<Utf8>::from_values(&rig.manager, &rig.stream, strings)?;
+        let mut mask =
+            ChunkedColumn::<Boolean>::from_values(&rig.manager, &rig.stream, [false; 2000])?;
+        assert!(strings.chunks().len() > mask.chunks().len());
+        assert_eq!(
+            in_step((&strings, &mut mask))?.map(|(_, (_, mask))| mask.len()).sum::<usize>(),
+            2000
+        );
+        Ok(())
+    });
+}

@@ -1,0 +1,15 @@
+//! What every kind of memory must do. It runs over all three on the simulator, and with
+//! `PREFETCH_TEST_DEVICE=gpu` over `spill` and `device` on a real GPU.
+
+mod audit;
+mod budget;
+mod chunks;
+mod columns;
+mod guards;
+mod hints;
+mod launch_sites;
+mod model;
+#[path = "../rig/mod.rs"]
+mod rig;
+mod streams;
+mod threads;

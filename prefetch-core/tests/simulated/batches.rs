@@ -1,0 +1,98 @@
+//! Managed memory uses the calls that its driver has. `Rig::simulated` asserts the simulator.
+
+use prefetch_core::{Column, ManagerBuilder, Memory, Result, Switch};
+use prefetch_sim::Simulator;
+
+use crate::rig::{BYTES, ROWS, Rig, count_from};
+
+fn on_cuda(
+    (major, minor): (u32, u32),
+    settings: impl FnOnce(ManagerBuilder) -> ManagerBuilder,
+) -> Rig {
+    let simulator = Simulator::builder().driver_version(major, minor).build().unwrap();
+    Rig::simulated(simulator, Memory::Managed, settings)
+}
+
+/// The prefetch calls that `work` makes, and whether each of their ranges goes to the device.
+fn asked(rig: &Rig, work: impl FnOnce() -> Result<()>) -> Result<(u64, Vec<bool>)> {
+    let simulator = rig.simulator();
+    let (calls, ranges) = (simulator.counters().prefetch_calls, simulator.prefetches().len());
+    work()?;
+    simulator.check_prefetched().unwrap();
+    let directions = simulator.prefetches()[ranges..].iter().map(|range| range.to_device).collect();
+    Ok((simulator.counters().prefetch_calls - calls, directions))
+}
+
+#[test]
+fn a_launch_makes_one_call_on_cuda_13_and_one_for_each_range_before() -> Result<()> {
+    for (version, calls) in [((13, 0), 1), ((12, 8), 2), ((12, 0), 2)] {
+        let rig = on_cuda(version, |builder| builder);
+        let (mut sums, terms) = (rig.column(1)?, rig.column(2)?);
+        let add = || rig.add(&rig.stream, sums.view_mut(), terms.view());
+        assert_eq!(asked(&rig, add)?, (calls, vec![true; 2]), "{version:?}");
+    }
+    Ok(())
+}
+
+#[test]
+fn the_legacy_stream_gets_single_calls() -> Result<()> {
+    let rig = on_cuda((13, 0), |builder| builder);
+    let (mut sums, terms) = (rig.column(1)?, rig.column(2)?);
+    let add = || rig.add(&rig.context.default_stream(), sums.view_mut(), terms.view());
+    assert_eq!(asked(&rig, add)?, (2, vec![true; 2]));
+    Ok(())
+}
+
+#[test]
+fn evictions_are_one_call_and_the_loads_that_need_their_room_are_the_next() -> Result<()> {
+    let rig = on_cuda((13, 0), |builder| builder.budget(2 * BYTES));
+    let (a, b) = (rig.column(0)?, rig.column(0)?);
+    rig.spill_all()?;
+    let _residents = (rig.column(0)?, rig.column(0)?);
+    let load = || rig.manager.will_need((&a, &b));
+    assert_eq!(asked(&rig, load)?, (2, vec![false, false, true, true]));
+    Ok(())
+}
+
+#[test]
+fn adjacent_views_are_loaded_as_one_range() -> Result<()> {
+    let rig = on_cuda((13, 0), |builder| builder.budget(BYTES));
+    let column = rig.column(0)?;
+    rig.spill_all()?;
+    let load = || rig.manager.will_need((column.slice(..1024), column.slice(1024..2048)));
+    assert_eq!(asked(&rig, load)?, (1, vec![true]));
+    Ok(())
+}
+
+#[test]
+fn a_discarded_column_crosses_the_link_only_where_the_driver_cannot_be_told() -> Result<()> {
+    for (version, loaded) in [((13, 0), 0), ((12, 8), BYTES as u64)] {
+        let rig = on_cuda(version, |builder| builder.budget(BYTES));
+        let mut column = rig.column(0)?;
+        rig.spill_all()?;
+        rig.simulator().check().unwrap();
+        let before = rig.simulator().counters().to_device_bytes();
+        rig.manager.discard(&mut column)?;
+        rig.fill(&rig.stream, column.view_mut(), 4)?;
+        assert_eq!(column.to_vec(&rig.stream)?, count_from(4, ROWS));
+        rig.simulator().check_prefetched().unwrap();
+        assert_eq!(rig.simulator().counters().to_device_bytes() - before, loaded, "{version:?}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_discard_takes_whole_pages_between_the_uses_of_other_streams() -> Result<()> {
+    for (switch, discarded) in [(Switch::default(), BYTES as u64), (Switch::OFF, 0)] {
+        let rig = on_cuda((13, 0), |builder| builder.switch(switch));
+        let mut column = Column::<u32>::zeros(&rig.manager, &rig.stream, ROWS + 1)?;
+        let other = rig.context.new_stream()?;
+        rig.fill(&rig.stream, column.view_mut(), 1)?;
+        rig.manager.discard(&mut column)?;
+        rig.fill(&other, column.view_mut(), 2)?;
+        assert_eq!(column.to_vec(&other)?, count_from(2, ROWS + 1));
+        rig.simulator().check().unwrap();
+        assert_eq!(rig.simulator().counters().discarded_bytes, discarded);
+    }
+    Ok(())
+}

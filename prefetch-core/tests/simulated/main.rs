@@ -1,0 +1,26 @@
+//! What only the simulator can show: the calls that reach the driver, and what it makes of them.
+
+mod audit;
+mod batches;
+mod devices;
+mod faults;
+mod forgotten;
+mod launch_path;
+mod managed;
+mod read_mostly;
+#[path = "../rig/mod.rs"]
+mod rig;
+mod spill;
+mod switch;
+mod traces;
+mod unannotated;
+
+use prefetch_core::{ManagerBuilder, Memory};
+use prefetch_sim::Simulator;
+
+use self::rig::Rig;
+
+/// A rig on a card that is far larger than any test needs.
+fn roomy(memory: Memory, settings: impl FnOnce(ManagerBuilder) -> ManagerBuilder) -> Rig {
+    Rig::simulated(Simulator::new().unwrap(), memory, settings)
+}
