@@ -1,0 +1,138 @@
+//! The command line. The doc comments are its `--help`.
+
+use std::path::PathBuf;
+
+use clap::{Parser, Subcommand, ValueEnum};
+use prefetch_cli::tpch::Generator;
+use prefetch_core::{Memory, Policy, Size};
+
+/// Runs GPU workloads on more data than the GPU holds.
+#[derive(Debug, Parser)]
+#[command(name = "prefetch", version)]
+pub struct Args {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Run a workload under a budget, and show its result and what moved
+    Run(RunArgs),
+    /// Show what a traced job would move under other budgets, with no GPU
+    Replay(ReplayArgs),
+    /// Show the device, what it can do, and the settings in force
+    Doctor(SharedArgs),
+    /// Check results and speed on this GPU, and print a report
+    Verify(VerifyArgs),
+}
+
+#[derive(Debug, clap::Args)]
+#[command(allow_negative_numbers = true)]
+pub struct RunArgs {
+    /// What to run
+    pub workload: Workload,
+
+    /// A Parquet file, or a folder with lineitem.parquet or lineitem/ [default: generate the data]
+    #[arg(long, value_name = "FILE|DIR")]
+    pub input: Option<PathBuf>,
+
+    /// The scale factor of generated data; 1 is about six million rows
+    #[arg(long, value_name = "SF", default_value = "1", value_parser = parse_scale)]
+    pub scale: f64,
+
+    /// The most device memory to use, such as 512MiB, 4g, "1.5 GB" or 80%
+    #[arg(long, value_name = "SIZE", conflicts_with = "oversubscribe")]
+    pub budget: Option<Size>,
+
+    /// Set the budget to the size of the data over this [default: 1.5 for generated data]
+    #[arg(long, value_name = "RATIO", value_parser = parse_ratio)]
+    pub oversubscribe: Option<f64>,
+
+    /// The kind of memory [default: PREFETCH_MEMORY, or else spill]
+    #[arg(long, value_name = "spill|managed|device")]
+    pub memory: Option<Memory>,
+
+    /// How to choose what leaves the device
+    #[arg(long, value_name = "auto|lru|planned", default_value = "auto")]
+    pub policy: Policy,
+
+    /// How many times to run over the loaded data
+    #[arg(long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
+    pub passes: u32,
+
+    #[command(flatten)]
+    pub shared: SharedArgs,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct ReplayArgs {
+    /// A trace, as PREFETCH_TRACE writes it
+    pub trace: PathBuf,
+
+    /// A budget, such as 4GiB, or 50% of the most that the job holds; repeat it for a curve
+    #[arg(long, value_name = "SIZE", required = true)]
+    pub budget: Vec<Size>,
+
+    /// How to choose what leaves the device; only planned sees the future
+    #[arg(long, value_name = "auto|lru|planned", default_value = "auto")]
+    pub policy: Policy,
+
+    /// Print a JSON object, or an array of them for several budgets, instead of a table
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Debug, clap::Args)]
+#[command(allow_negative_numbers = true)]
+pub struct VerifyArgs {
+    /// Check managed memory as well, which can stall a GPU that others share
+    #[arg(long)]
+    pub managed: bool,
+
+    /// The data over the budget [default: 1.5]; with --managed, also over the GPU's free memory
+    #[arg(long, value_name = "RATIO", value_parser = parse_ratio)]
+    pub oversubscribe: Option<f64>,
+
+    #[command(flatten)]
+    pub shared: SharedArgs,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct SharedArgs {
+    /// Where to run
+    #[arg(long, default_value = "auto")]
+    pub device: DeviceChoice,
+
+    /// Print one JSON object instead of tables
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub enum Workload {
+    /// TPC-H Q1: eight aggregates for each pair of flags
+    Q1,
+    /// TPC-H Q6: one filtered sum
+    Q6,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum DeviceChoice {
+    /// The GPU if there is one, or else the simulator
+    Auto,
+    /// The first GPU
+    Gpu,
+    /// The simulator
+    Sim,
+}
+
+fn parse_scale(text: &str) -> Result<f64, String> {
+    let (least, most) = Generator::SCALES.into_inner();
+    let scale = text.parse().ok().filter(|scale| Generator::SCALES.contains(scale));
+    scale.ok_or_else(|| format!("expected a number from {least} to {most}"))
+}
+
+fn parse_ratio(text: &str) -> Result<f64, &'static str> {
+    let ratio = text.parse().ok().filter(|ratio: &f64| ratio.is_finite() && *ratio > 0.0);
+    ratio.ok_or("expected a number above 0, such as 1.5")
+}

@@ -1,0 +1,85 @@
+//! What `prefetch run` prints. The field names are those of its JSON.
+
+use std::fmt;
+
+use prefetch_cli::tpch::{Answer, Value};
+use prefetch_core::Bytes;
+use serde::Serialize;
+
+use crate::meter::Pass;
+use crate::table::{Cell, Table};
+
+#[derive(Debug, Serialize)]
+pub struct Report {
+    pub device: String,
+    pub modelled: bool,
+    pub memory: String,
+    pub policy: String,
+    pub rows: u64,
+    pub data_bytes: usize,
+    pub budget_bytes: usize,
+    pub peak_device_bytes: u64,
+    pub peak_host_bytes: u64,
+    pub pool_peak_used_bytes: Option<u64>,
+    pub pool_peak_reserved_bytes: Option<u64>,
+    pub passes: Vec<Pass>,
+    pub result: Answer,
+}
+
+impl Report {
+    fn result_table(&self) -> Table {
+        let cell = |value: &Value| match value {
+            Value::Text(text) => Cell::text(text),
+            Value::Decimal(digits) => Cell::number(digits),
+            Value::Count(count) => Cell::number(count),
+            _ => Cell::text("NULL"),
+        };
+        let mut table = Table::with_header(self.result.columns);
+        self.result.rows.iter().for_each(|row| table.push(row.iter().map(cell)));
+        table
+    }
+
+    fn summary(&self) -> Table {
+        let mut table = Table::default();
+        table.push_pair("device", &self.device);
+        table.push_pair("memory", format!("{}, with the {} policy", self.memory, self.policy));
+        table.push_pair("data", format!("{} in {} rows", Bytes(self.data_bytes), self.rows));
+        let ratio = self.data_bytes as f64 / self.budget_bytes as f64;
+        let budget = Bytes(self.budget_bytes);
+        table.push_pair("budget", format!("{budget}; the data is {ratio:.2} times that"));
+        let (device, host) = (bytes(self.peak_device_bytes), bytes(self.peak_host_bytes));
+        table.push_pair("peak", format!("{device} on the device, {host} on the host"));
+        if let Some((used, reserved)) = self.pool_peak_used_bytes.zip(self.pool_peak_reserved_bytes)
+        {
+            let (used, reserved) = (bytes(used), bytes(reserved));
+            table.push_pair("pool peak", format!("{used} used, {reserved} reserved"));
+        }
+        table
+    }
+
+    fn passes_table(&self) -> Table {
+        let time = if self.modelled { "modelled time" } else { "time" };
+        let amount = |count| Cell::number(bytes(count));
+        let mut table = Table::with_header(&["pass", time, "to device", "to host", "faulted"]);
+        for (number, pass) in (1..).zip(&self.passes) {
+            table.push([
+                Cell::number(number),
+                Cell::number(format!("{:.3} ms", pass.seconds * 1e3)),
+                amount(pass.to_device_bytes),
+                amount(pass.to_host_bytes),
+                pass.faulted_bytes.map_or(Cell::number("unknown"), amount),
+            ]);
+        }
+        table
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}\n{}\n{}", self.result_table(), self.summary(), self.passes_table())
+    }
+}
+
+fn bytes(counter: u64) -> Bytes {
+    Bytes(counter.try_into().unwrap_or(usize::MAX))
+}

@@ -1,0 +1,10 @@
+//! The workloads of the `prefetch` command, for benchmarks and other programs to run too.
+//!
+//! They join the two halves that do not know each other: `prefetch-io`, which reads, and
+//! `prefetch-kernels`, which computes.
+
+mod error;
+mod parallel;
+pub mod tpch;
+
+pub use error::{Error, Result};

@@ -1,0 +1,12 @@
+//! The `prefetch` binary, run as a user runs it, on the simulator.
+
+mod bad_input;
+mod budgets;
+mod command;
+mod managed;
+mod output;
+mod parquet_input;
+mod published;
+mod replay;
+mod rows;
+mod verify;

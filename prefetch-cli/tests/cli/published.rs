@@ -1,0 +1,75 @@
+//! Scale factor 1 gives the published answers, however the data moves.
+
+use serde_json::Value;
+use tpchgen::q_and_a::answers_sf1::{Q1_ANSWER, Q6_ANSWER};
+
+use crate::command::{Prefetch, number, per_pass};
+
+/// Runs both queries with prefetching on and off, checks their answers, and returns the reports.
+fn run_all(memory: &str) -> Vec<Value> {
+    let mut reports = Vec::new();
+    for (query, published) in [("q1", Q1_ANSWER), ("q6", Q6_ANSWER)] {
+        for switch in ["on", "off"] {
+            let command = Prefetch::simulated(&format!("run {query} --memory {memory}"));
+            let report = command.env("CUDF_PREFETCH", switch).json();
+            assert_published(&report["result"], published);
+            assert_eq!(report["memory"], memory);
+            assert_eq!(report["rows"], 6_001_215);
+            reports.push(report);
+        }
+    }
+    reports
+}
+
+fn assert_published(result: &Value, published: &str) {
+    let mut lines = published.trim().lines().map(|line| line.split('|').map(str::trim));
+    let columns: Vec<_> = lines.next().unwrap().collect();
+    let expected: Vec<Vec<_>> = lines.map(Iterator::collect).collect();
+    let as_published =
+        |row: &Value| columns.iter().map(|&name| to_two_places(&row[name])).collect();
+    let actual: Vec<Vec<_>> = result.as_array().unwrap().iter().map(as_published).collect();
+    assert_eq!(actual, expected);
+}
+
+fn to_two_places(value: &Value) -> String {
+    let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    let Some((whole, fraction)) = text.split_once('.') else { return text };
+    let cent = 10_u128.pow(fraction.len() as u32 - 2);
+    let cents = (format!("{whole}{fraction}").parse::<u128>().unwrap() + cent / 2) / cent;
+    format!("{}.{:02}", cents / 100, cents % 100)
+}
+
+#[test]
+fn spill_gives_them_within_two_thirds_of_the_memory_and_writes_nothing_back() {
+    for report in run_all("spill") {
+        let (data, budget) = (number(&report, "data_bytes"), number(&report, "budget_bytes"));
+        assert_eq!(budget, data * 2 / 3);
+        assert!(number(&report, "peak_device_bytes") <= budget, "{report}");
+        assert!(
+            (budget / 2..=budget).contains(&number(&report, "pool_peak_used_bytes")),
+            "{report}"
+        );
+        assert_eq!(per_pass(&report, "to_host_bytes")[1..], [0, 0], "{report}");
+        // What does not fit must move, but most of the data stays where it is.
+        for moved in &per_pass(&report, "to_device_bytes")[1..] {
+            assert!(((data - budget) * 3 / 4..(data - budget) * 3 / 2).contains(moved), "{report}");
+        }
+    }
+}
+
+#[test]
+fn managed_gives_them_on_a_card_of_two_thirds_of_the_data() {
+    for report in run_all("managed") {
+        let beyond_budget = number(&report, "data_bytes") - number(&report, "budget_bytes");
+        assert!(per_pass(&report, "to_device_bytes")[0] >= beyond_budget, "{report}");
+    }
+}
+
+#[test]
+fn device_memory_gives_them_with_nothing_moving() {
+    for report in run_all("device") {
+        assert!(number(&report, "budget_bytes") > number(&report, "data_bytes"));
+        assert_eq!(per_pass(&report, "to_device_bytes"), [0, 0, 0]);
+        assert_eq!(per_pass(&report, "to_host_bytes"), [0, 0, 0]);
+    }
+}

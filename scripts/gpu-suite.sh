@@ -1,0 +1,44 @@
+#!/usr/bin/env bash
+# Builds the GPU suite and runs it: the conformance and kernel tests over `spill` and `device`
+# memory, and then the same under compute-sanitizer. It never allocates managed memory.
+#
+#   scripts/gpu-suite.sh              build and run here
+#   scripts/gpu-suite.sh build DIR    put the test binaries in DIR, for a GPU machine with no Rust
+#   scripts/gpu-suite.sh run DIR      run them there
+#
+# CUDARC_CUDA_VERSION (as in 13000) chooses the CUDA libraries when the building machine has none.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+SUITES=(conformance kernels)
+
+build() {
+    mkdir -p "$1"
+    for suite in "${SUITES[@]}"; do
+        binary=$(cargo test --workspace --test "$suite" --no-run --message-format=json-render-diagnostics |
+            sed -n "s|.*\"executable\":\"\([^\"]*/deps/$suite-[^\"]*\)\".*|\1|p")
+        strip -o "$1/$suite" "$binary"
+    done
+}
+
+run() {
+    export PREFETCH_ALLOW_MANAGED=0 PREFETCH_TEST_DEVICE=gpu
+    for suite in "${SUITES[@]}"; do
+        "$1/$suite" --include-ignored --quiet
+    done
+    if ! command -v compute-sanitizer >/dev/null; then
+        echo "compute-sanitizer is not on the path, so the suite has run without it" >&2
+        return
+    fi
+    # Some tests make a driver call fail on purpose, and event queries answer "not ready".
+    sanitize() { compute-sanitizer --error-exitcode 1 --report-api-errors no "$@" --include-ignored --quiet; }
+    sanitize --tool memcheck "$1/conformance"
+    for tool in memcheck racecheck initcheck synccheck; do
+        sanitize --tool "$tool" "$1/kernels"
+    done
+}
+
+case "$#:${1:-}" in
+0:) build target/gpu-suite && run target/gpu-suite ;;
+2:build | 2:run) "$1" "$2" ;;
+*) echo "usage: $0 [build DIR | run DIR]" >&2 && exit 2 ;;
+esac
