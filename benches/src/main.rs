@@ -1,0 +1,103 @@
+//! The GPU benchmark: one workload's link, floor, library and peers, all in one run.
+
+mod heap;
+mod kernel;
+mod launch;
+mod link;
+mod peer;
+mod race;
+mod workload;
+
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use clap::{Parser, ValueEnum};
+use cudarc::driver::CudaContext;
+use prefetch_core::{Device, Size};
+use serde_json::json;
+
+use self::race::Race;
+use self::workload::{Lineitem, Words, WordsKind};
+
+/// Measures a workload on the GPU with `spill` memory, checks every result, and writes JSON.
+#[derive(Debug, Parser)]
+struct Arguments {
+    /// What to measure.
+    #[arg(required = true)]
+    workloads: Vec<Name>,
+    /// The budget.
+    #[arg(long, default_value = "4GiB")]
+    budget: Size,
+    /// The sizes of the data, as multiples of the budget, in place of the workload's own.
+    #[arg(long, value_delimiter = ',')]
+    ratios: Vec<f64>,
+    /// The passes over the data, the first included.
+    #[arg(long, default_value_t = 10, value_parser = clap::value_parser!(u16).range(2..))]
+    passes: u16,
+    /// Leaves out the peers that take long to set up: PyTorch, and blocking LRU.
+    #[arg(long)]
+    quick: bool,
+    /// Where to write WORKLOAD.json.
+    #[arg(long, default_value = "benches/results")]
+    out: PathBuf,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+enum Name {
+    /// Sums a chunked column.
+    Scan,
+    /// TPC-H Q1.
+    Q1,
+    /// Adds 1 to a chunked column in place.
+    Update,
+    /// A scan whose kernels take as long as the link needs.
+    Balanced,
+    /// Sums one allocation that is larger than the budget, through views.
+    Column,
+    /// The cost of launching an empty kernel.
+    Launch,
+}
+
+fn main() -> Result<()> {
+    let arguments = Arguments::parse();
+    Device::probe()?;
+    let context = CudaContext::new(0)?;
+    // SAFETY: every peer orders its own streams, and is spared the cost of cudarc's events.
+    unsafe { context.disable_event_tracking() };
+    let device = Device::query(&context)?;
+    let budget = arguments.budget.resolve(device.total_bytes);
+    fs::create_dir_all(&arguments.out).with_context(|| arguments.out.display().to_string())?;
+
+    for &name in &arguments.workloads {
+        let label = format!("{name:?}").to_lowercase();
+        let ratios = match (&arguments.ratios[..], name) {
+            ([], Name::Scan) => &[0.9, 1.1, 1.3, 1.5, 2.0, 4.0][..],
+            ([], _) => &[0.9, 1.3, 1.5, 2.0],
+            (given, _) => given,
+        };
+        let race = Race {
+            context: &context,
+            budget,
+            ratios,
+            passes: arguments.passes.into(),
+            with_torch: !arguments.quick,
+            with_lru: !arguments.quick && name == Name::Scan,
+        };
+        eprintln!("{label}, on {}", device.name);
+        let words = |kind| race.run(&mut Words::new(kind, race.most_bytes())).map(|run| json!(run));
+        let mut report = match name {
+            Name::Scan => words(WordsKind::Scan)?,
+            Name::Update => words(WordsKind::Update)?,
+            Name::Balanced => words(WordsKind::Balanced)?,
+            Name::Column => words(WordsKind::OneColumn)?,
+            Name::Q1 => json!(race.run(&mut Lineitem::generate(race.most_bytes()))?),
+            Name::Launch => json!(launch::measure(&context)?),
+        };
+        report["workload"] = json!(label);
+        report["device"] = json!(device.name);
+        let path = arguments.out.join(label).with_extension("json");
+        fs::write(&path, format!("{report}\n")).with_context(|| path.display().to_string())?;
+    }
+    Ok(())
+}
