@@ -3,8 +3,10 @@
 //! They join the two halves that do not know each other: `prefetch-io`, which reads, and
 //! `prefetch-kernels`, which computes.
 
+mod answer;
 mod error;
 mod parallel;
 pub mod tpch;
 
+pub use answer::{Answer, Value};
 pub use error::{Error, Result};

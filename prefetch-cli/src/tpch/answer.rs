@@ -4,10 +4,10 @@ use std::fmt::Display;
 
 use prefetch_core::Decimal128;
 use prefetch_kernels::tpch::Q1Row;
-use serde::ser::{Serialize, Serializer};
 
 use super::groups::Flags;
 use super::query::{LINE_STATUS, RETURN_FLAG};
+use crate::{Answer, Value};
 
 const Q1_COLUMNS: &[&str] = &[
     RETURN_FLAG,
@@ -21,31 +21,6 @@ const Q1_COLUMNS: &[&str] = &[
     "avg_disc",
     "count_order",
 ];
-
-/// The rows that a query returns. It serialises as a list of objects, with their keys in order.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct Answer {
-    /// The names of the columns.
-    pub columns: &'static [&'static str],
-    /// The rows, each with a value for every column.
-    pub rows: Vec<Vec<Value>>,
-}
-
-/// One cell of an [`Answer`].
-#[derive(Clone, Debug, PartialEq, serde::Serialize)]
-#[serde(untagged)]
-#[non_exhaustive]
-pub enum Value {
-    /// SQL's NULL.
-    Null,
-    /// A string from the data.
-    Text(String),
-    /// An exact number, written out at its full scale.
-    Decimal(String),
-    /// A number of rows.
-    Count(u64),
-}
 
 impl Answer {
     pub(super) fn of_q1(mut rows: Vec<Q1Row>, groups: &[Flags]) -> Self {
@@ -78,18 +53,4 @@ impl Answer {
 
 fn decimal(number: Option<impl Display>) -> Value {
     number.map_or(Value::Null, |number| Value::Decimal(number.to_string()))
-}
-
-impl Serialize for Answer {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_seq(self.rows.iter().map(|values| Row(self.columns, values)))
-    }
-}
-
-struct Row<'a>(&'a [&'a str], &'a [Value]);
-
-impl Serialize for Row<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(self.0.iter().zip(self.1))
-    }
 }

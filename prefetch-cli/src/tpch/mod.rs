@@ -28,8 +28,9 @@ mod lineitem;
 mod query;
 mod source;
 
-pub use answer::{Answer, Value};
 pub use generate::Generator;
 pub use lineitem::{Lineitem, Prepared};
 pub use query::Query;
 pub use source::Source;
+
+pub use crate::{Answer, Value};

@@ -56,12 +56,20 @@ pub struct RunArgs {
     #[arg(long, value_name = "auto|lru|planned", default_value = "auto")]
     pub policy: Policy,
 
-    /// How many times to run over the loaded data
-    #[arg(long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
-    pub passes: u32,
+    /// How many times to run over the loaded data [default: 3 for a query, or else 1]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    passes: Option<u32>,
 
     #[command(flatten)]
     pub shared: SharedArgs,
+}
+
+impl RunArgs {
+    pub fn passes(&self) -> u32 {
+        self.passes.unwrap_or(match self.workload {
+            Workload::Q1 | Workload::Q6 => 3,
+        })
+    }
 }
 
 #[derive(Debug, clap::Args)]

@@ -4,13 +4,11 @@
 //! for a failure or a bad setting, or 2 for a bad flag.
 
 mod args;
-mod budget;
 mod device;
 mod doctor;
 mod meter;
 mod output;
 mod replay;
-mod report;
 mod run;
 mod table;
 mod verify;

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use prefetch_cli::tpch::{Answer, Value};
+use prefetch_cli::{Answer, Value};
 use prefetch_core::Bytes;
 use serde::Serialize;
 
@@ -32,6 +32,7 @@ impl Report {
             Value::Text(text) => Cell::text(text),
             Value::Decimal(digits) => Cell::number(digits),
             Value::Count(count) => Cell::number(count),
+            Value::Float(number) => Cell::number(format!("{number:?}")),
             _ => Cell::text("NULL"),
         };
         let mut table = Table::with_header(self.result.columns);

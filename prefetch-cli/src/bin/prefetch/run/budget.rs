@@ -7,8 +7,13 @@ use crate::args::RunArgs;
 /// Generated data is there to show spilling, so by default it does not fit.
 const DEFAULT_RATIO: f64 = 1.5;
 
-/// Room for one launch: the shortest chunk of every column, and the totals.
-const ONE_LAUNCH_BYTES: usize = 64 << 10;
+/// What a workload knows of its size before it loads anything.
+#[derive(Clone, Copy)]
+pub struct Needs {
+    pub data_bytes: usize,
+    /// The least budget that it can run under.
+    pub launch_bytes: usize,
+}
 
 /// `None` leaves the choice to the library.
 pub fn choose(
@@ -16,7 +21,7 @@ pub fn choose(
     settings: &Settings,
     memory: Memory,
     device: &Device,
-    data_bytes: usize,
+    needs: Needs,
 ) -> Option<usize> {
     if let Some(size) = args.budget {
         return Some(size.resolve(device.total_bytes));
@@ -24,6 +29,6 @@ pub fn choose(
     let spills_by_default =
         args.input.is_none() && settings.device_limit().is_none() && memory != Memory::Device;
     let ratio = args.oversubscribe.or(spills_by_default.then_some(DEFAULT_RATIO))?;
-    let share = (data_bytes as f64 / ratio) as usize;
-    Some(share.max(ONE_LAUNCH_BYTES).min(device.default_budget()))
+    let share = (needs.data_bytes as f64 / ratio) as usize;
+    Some(share.max(needs.launch_bytes).min(device.default_budget()))
 }

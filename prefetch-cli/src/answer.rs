@@ -1,0 +1,59 @@
+//! A workload's result: rows of named values.
+
+use serde::ser::{Serialize, Serializer};
+
+/// The rows that a workload returns. It serialises as a list of objects, with their keys in order.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Answer {
+    /// The names of the columns.
+    pub columns: &'static [&'static str],
+    /// The rows, each with a value for every column.
+    pub rows: Vec<Vec<Value>>,
+}
+
+/// One cell of an [`Answer`].
+#[derive(Clone, Debug, PartialEq, serde::Serialize)]
+#[serde(untagged)]
+#[non_exhaustive]
+pub enum Value {
+    /// SQL's NULL.
+    Null,
+    /// A string from the data.
+    Text(String),
+    /// An exact number, written out at its full scale.
+    Decimal(String),
+    /// A number of rows.
+    Count(u64),
+    /// An inexact number. Those that JSON lacks serialise as `"inf"`, `"-inf"` and `"NaN"`.
+    Float(#[serde(serialize_with = "serialize_float")] f64),
+}
+
+impl Answer {
+    /// Each row must have a value for every column.
+    pub fn new(columns: &'static [&'static str], rows: Vec<Vec<Value>>) -> Self {
+        Self { columns, rows }
+    }
+}
+
+impl Serialize for Answer {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.rows.iter().map(|values| Row(self.columns, values)))
+    }
+}
+
+struct Row<'a>(&'a [&'a str], &'a [Value]);
+
+impl Serialize for Row<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.0.iter().zip(self.1))
+    }
+}
+
+fn serialize_float<S: Serializer>(number: &f64, serializer: S) -> Result<S::Ok, S::Error> {
+    if number.is_finite() {
+        serializer.serialize_f64(*number)
+    } else {
+        serializer.collect_str(number)
+    }
+}

@@ -1,0 +1,94 @@
+//! What every workload shares: a manager with the budget that was asked for, passes and a report.
+
+use std::sync::Arc;
+
+use cudarc::driver::CudaStream;
+use prefetch_cli::Answer;
+use prefetch_core::{Manager, Memory, Settings};
+
+use super::budget::{self, Needs};
+use super::progress;
+use super::report::Report;
+use crate::Result;
+use crate::args::RunArgs;
+use crate::device::Target;
+use crate::meter::{Meter, Pass};
+
+pub struct Job<'a> {
+    pub manager: Manager,
+    pub stream: Arc<CudaStream>,
+    target: &'a Target,
+    args: &'a RunArgs,
+}
+
+/// The part of a report that only the workload knows.
+pub struct Outcome {
+    pub rows: u64,
+    pub data_bytes: usize,
+    pub passes: Vec<Pass>,
+    pub result: Answer,
+}
+
+impl<'a> Job<'a> {
+    pub fn start(target: &'a Target, args: &'a RunArgs, needs: Needs) -> Result<Self> {
+        let settings = Settings::from_env()?;
+        let memory = args.memory.unwrap_or(settings.memory());
+        let mut builder = Manager::builder(&target.context).memory(memory).policy(args.policy);
+        if let Some(bytes) = budget::choose(args, settings, memory, &target.device, needs) {
+            builder = builder.budget(bytes);
+        }
+        let manager = builder.build()?;
+        // The driver pages only when the card is full, so a larger one would hide all the paging.
+        if let (Some(simulator), Memory::Managed) = (&target.simulator, memory) {
+            simulator.set_capacity(manager.budget());
+        }
+        let stream = target.context.new_stream().map_err(prefetch_core::Error::from)?;
+        Ok(Self { manager, stream, target, args })
+    }
+
+    /// Starts to measure, once the copies still queued are done: they belong to loading.
+    pub fn meter(&self) -> Result<Meter<'_>> {
+        self.target.context.synchronize().map_err(prefetch_core::Error::from)?;
+        Ok(Meter::start(&self.manager, self.target.simulator.as_ref()))
+    }
+
+    /// Runs and measures the passes, back to back, and fails unless all give the same answer.
+    pub fn repeat(&self, mut pass: impl FnMut() -> Result<Answer>) -> Result<(Vec<Pass>, Answer)> {
+        let progress = progress::bar("running passes", self.args.passes().into());
+        let mut meter = self.meter()?;
+        let answer = pass()?;
+        let mut passes = vec![meter.end_pass()];
+        for number in 2..=self.args.passes() {
+            progress.inc(1);
+            // As text, a NaN equals itself.
+            if serde_json::to_string(&pass()?)? != serde_json::to_string(&answer)? {
+                return Err(format!(
+                    "pass {number} gave a different answer from pass 1; this is a bug in prefetch \
+                     or a fault of the device, so please report it"
+                )
+                .into());
+            }
+            passes.push(meter.end_pass());
+        }
+        Ok((passes, answer))
+    }
+
+    pub fn report(&self, outcome: Outcome) -> Result<Report> {
+        let (stats, pool) = (self.manager.stats(), self.manager.pool_usage()?);
+        Ok(Report {
+            device: self.target.name().to_owned(),
+            modelled: self.target.simulator.is_some(),
+            memory: self.manager.memory().to_string(),
+            policy: self.args.policy.to_string(),
+            rows: outcome.rows,
+            data_bytes: outcome.data_bytes,
+            budget_bytes: self.manager.budget(),
+            peak_device_bytes: stats.peak_device_bytes,
+            peak_host_bytes: stats.peak_host_bytes,
+            pool_peak_used_bytes: pool.as_ref().map(|pool| pool.peak_used_bytes),
+            pool_peak_reserved_bytes: pool.as_ref().map(|pool| pool.peak_reserved_bytes),
+            passes: outcome.passes,
+            result: outcome.result,
+        })
+    }
+}

@@ -1,0 +1,30 @@
+//! `prefetch run`: load once, run some passes, and report.
+//!
+//! Each workload is one file. It measures its data, starts a [`Job`](job::Job) of that size, loads
+//! the data, runs its passes, and hands their outcome back to the job for a report.
+
+mod budget;
+mod job;
+mod progress;
+mod report;
+mod tpch;
+
+use prefetch_cli::tpch::Query;
+use prefetch_core::Settings;
+
+use crate::args::{RunArgs, Workload};
+use crate::device::Target;
+use crate::{Result, output};
+
+pub fn run(args: &RunArgs) -> Result<()> {
+    // A bad setting is reported before anything slow starts.
+    Settings::from_env()?;
+    let target = Target::open(args.shared.device)?;
+    let report = match args.workload {
+        Workload::Q1 => tpch::run(&target, args, Query::Q1),
+        Workload::Q6 => tpch::run(&target, args, Query::Q6),
+    };
+    // A fault comes first, because it is the cause of any error that followed it.
+    target.check()?;
+    output::print(&report?, args.shared.json)
+}
