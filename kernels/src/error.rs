@@ -36,6 +36,46 @@ pub enum Error {
         /// The result's name in the query.
         aggregate: &'static str,
     },
+
+    /// A matrix has no Cholesky factor.
+    #[error(
+        "the matrix is not positive definite: pivot {pivot} (counting from 0) is not positive, so \
+         the leading minor of order {} fails; if it is only nearly singular, add to its diagonal",
+        .pivot + 1
+    )]
+    #[non_exhaustive]
+    NotPositiveDefinite {
+        /// The row, from 0, of the first pivot that is zero, negative or NaN.
+        pivot: usize,
+    },
+
+    /// A matrix holds NaN or an infinity.
+    #[error(
+        "the matrix holds {value} at row {row}, column {column} (counting from 0); every element \
+         must be finite"
+    )]
+    #[non_exhaustive]
+    NotFinite {
+        /// The element's row, from 0.
+        row: usize,
+        /// The element's column, from 0.
+        column: usize,
+        /// The element.
+        value: f64,
+    },
+
+    /// cuBLAS or cuSOLVER failed.
+    #[error(
+        "`{call}` failed with status {status}; check that the library suits the driver, and that \
+         the budget leaves it some device memory"
+    )]
+    #[non_exhaustive]
+    Library {
+        /// The library's function.
+        call: &'static str,
+        /// What it returned.
+        status: i32,
+    },
 }
 
 impl From<DriverError> for Error {

@@ -7,6 +7,7 @@
 //! The `sim` feature compiles the same sources for the host too, and adds `register`, which hands
 //! them to a simulator.
 
+pub mod cholesky;
 mod error;
 mod scan;
 #[cfg(feature = "sim")]

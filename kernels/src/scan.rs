@@ -9,7 +9,7 @@ use cudarc::nvrtc::Ptx;
 use crate::{Error, Result};
 
 /// `BLOCK_THREADS` in `cuda/block.cuh`.
-const BLOCK_THREADS: u32 = 256;
+pub(crate) const BLOCK_THREADS: u32 = 256;
 
 /// The rows that a block takes at a step. Any grid is correct; this only avoids idle blocks.
 const TILE_ROWS: usize = 4 * BLOCK_THREADS as usize;

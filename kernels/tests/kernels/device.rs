@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use cudarc::driver::{CudaContext, CudaStream};
-use prefetch_core::{Manager, Memory};
+use prefetch_core::{Manager, ManagerBuilder, Memory};
 use prefetch_sim::Simulator;
 
 pub struct TestDevice {
@@ -14,6 +14,10 @@ pub struct TestDevice {
 
 impl TestDevice {
     pub fn with_budget(budget: usize) -> Self {
+        Self::with(|builder| builder.budget(budget))
+    }
+
+    pub fn with(configure: impl FnOnce(ManagerBuilder) -> ManagerBuilder) -> Self {
         let simulator = match std::env::var("PREFETCH_TEST_DEVICE").unwrap_or_default().as_str() {
             "gpu" => None,
             "sim" | "" => Some(Simulator::new().unwrap()),
@@ -26,7 +30,7 @@ impl TestDevice {
             }
             None => CudaContext::new(0).unwrap(),
         };
-        let manager = Manager::builder(&context).memory(Memory::Spill).budget(budget).build();
+        let manager = configure(Manager::builder(&context)).memory(Memory::Spill).build();
         Self { manager: manager.unwrap(), stream: context.new_stream().unwrap(), simulator }
     }
 }
