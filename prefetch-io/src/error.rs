@@ -1,6 +1,7 @@
 //! What can be wrong with an input.
 
 use std::io;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 /// The result of reading an input.
@@ -18,6 +19,40 @@ pub enum Error {
         path: PathBuf,
         /// What the system said.
         cause: io::Error,
+    },
+
+    /// Memory or the driver failed, or the arguments of a call do not fit together.
+    #[error(transparent)]
+    Core(#[from] prefetch_core::Error),
+
+    /// A server refused a request, or did not answer it properly.
+    #[error("cannot read {}: {problem}", path.display())]
+    #[non_exhaustive]
+    Remote {
+        /// The URL, without any credentials in it.
+        path: PathBuf,
+        /// `NotFound`, `PermissionDenied`, `TimedOut`, `Unsupported` for ranges, or `Other`.
+        kind: io::ErrorKind,
+        /// What happened, and what to do.
+        problem: String,
+    },
+
+    /// The file was replaced or written to after it was opened.
+    #[error("{} changed while it was being read; read it again from the start", path.display())]
+    #[non_exhaustive]
+    Changed {
+        /// The file or URL.
+        path: PathBuf,
+    },
+
+    /// An environment variable has a value that means nothing.
+    #[error("{variable}: {problem}")]
+    #[non_exhaustive]
+    Setting {
+        /// The variable's name.
+        variable: &'static str,
+        /// What is wrong with it, and the accepted forms.
+        problem: String,
     },
 
     /// The input is not something that holds Parquet, or its bytes are damaged.
@@ -43,6 +78,12 @@ pub enum Error {
     },
 }
 
+impl From<cudarc::driver::DriverError> for Error {
+    fn from(cause: cudarc::driver::DriverError) -> Self {
+        Self::Core(cause.into())
+    }
+}
+
 impl Error {
     pub(crate) fn unreadable(path: &Path, cause: io::Error) -> Self {
         let path = path.to_owned();
@@ -51,6 +92,21 @@ impl Error {
 
     pub(crate) fn invalid(path: &Path, problem: impl Into<String>) -> Self {
         Self::Invalid { path: path.to_owned(), problem: problem.into() }
+    }
+
+    pub(crate) fn changed(path: &Path) -> Self {
+        Self::Changed { path: path.to_owned() }
+    }
+
+    pub(crate) fn irregular(path: &Path) -> Self {
+        Self::invalid(path, "is not a regular file, and is read by position; save it to a file")
+    }
+
+    pub(crate) fn past_the_end(path: &Path, len: u64, range: &Range<u64>) -> Self {
+        let problem = format!(
+            "has {len} bytes, but bytes {range:?} were asked for; it may be cut short or damaged"
+        );
+        Self::invalid(path, problem)
     }
 
     pub(crate) fn damaged(path: &Path, cause: impl std::fmt::Display) -> Self {

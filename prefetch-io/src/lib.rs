@@ -23,8 +23,18 @@ mod convert;
 mod error;
 mod file;
 mod listing;
+#[cfg(feature = "remote")]
+mod remote;
 mod scan;
+mod settings;
+mod source;
 
 pub use convert::ColumnType;
 pub use error::{Error, Result};
+/// The version of `object_store` whose stores [`Location::in_store`] takes.
+#[cfg(feature = "remote")]
+pub use object_store;
+#[cfg(feature = "remote")]
+pub use remote::RemoteOptions;
 pub use scan::{Batches, ParquetScan};
+pub use source::{Location, Source};

@@ -3,4 +3,7 @@
 mod bad_input;
 mod files;
 mod folders;
+#[cfg(feature = "remote")]
+mod remote;
+mod sources;
 mod types;

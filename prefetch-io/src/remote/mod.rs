@@ -1,0 +1,171 @@
+//! Objects in S3, behind an HTTP URL, or in a store of the user's.
+
+mod client;
+mod failure;
+mod object;
+mod options;
+mod requests;
+mod s3;
+
+use std::collections::HashSet;
+use std::io::ErrorKind;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use futures_util::TryStreamExt;
+use object_store::http::HttpBuilder;
+use object_store::path::Path as Key;
+use object_store::{GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt};
+use reqwest::Url;
+
+use self::client::{Connector, no_retries};
+use self::failure::Failure;
+use self::object::Object;
+use self::options::Patience;
+pub use self::options::RemoteOptions;
+use crate::source::{Source, Wanted};
+use crate::{Error, Result};
+
+pub(crate) type Store = Arc<dyn ObjectStore>;
+
+/// An object, or a prefix of several.
+pub(crate) struct Remote {
+    store: Store,
+    /// `None` where the store is one URL, and has no names in it.
+    key: Option<Key>,
+    name: PathBuf,
+    patience: Patience,
+}
+
+impl Remote {
+    pub fn in_store(store: &Store, path: PathBuf, options: &RemoteOptions) -> Result<Self> {
+        let key = path.to_string_lossy().into_owned();
+        Self::new(Arc::clone(store), Some(&key), path, options)
+    }
+
+    /// `path` is `bucket/key`. As in Amazon's own tools, the key is not percent-encoded.
+    pub fn s3(path: &str, name: PathBuf, options: &RemoteOptions) -> Result<Self> {
+        let (bucket, key) = path.split_once('/').unwrap_or((path, ""));
+        if !s3::is_label(bucket) {
+            let problem = "does not name a bucket; write s3://bucket/key, and put credentials in \
+                           AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY";
+            return Err(Error::invalid(&name, problem));
+        }
+        let store = s3::builder(bucket, options)?.build().map_err(|cause| Error::Setting {
+            variable: "AWS_*",
+            problem: format!("{cause}; set both halves of a key, and check the other variables"),
+        })?;
+        Self::new(Arc::new(store), Some(key), name, options)
+    }
+
+    pub fn http(url: &str, name: PathBuf, options: &RemoteOptions) -> Result<Self> {
+        let invalid = |cause: &dyn std::fmt::Display| {
+            Error::invalid(&name, format!("is not a valid URL ({cause}); check and escape it"))
+        };
+        let mut url = Url::parse(url).map_err(|cause| invalid(&cause))?;
+        let mut connector = Connector::new(Some(&url));
+        connector.log_in(&mut url).map_err(|cause| invalid(&cause.without_url()))?;
+        // The store would panic on one that is too long for a request, for example.
+        url.as_str().parse::<http::Uri>().map_err(|cause| invalid(&cause))?;
+        let builder = HttpBuilder::new().with_url(url).with_retry(no_retries());
+        let store = builder.with_http_connector(connector).build();
+        Self::new(Arc::new(store.map_err(|cause| invalid(&cause))?), None, name, options)
+    }
+
+    fn new(
+        store: Store,
+        key: Option<&str>,
+        name: PathBuf,
+        options: &RemoteOptions,
+    ) -> Result<Self> {
+        let key = key.map(Key::parse).transpose().map_err(|_| {
+            Error::invalid(&name, "is not an object's name; leave out `//`, `.` and `..`")
+        })?;
+        Ok(Self { store, key, name, patience: options.patience()? })
+    }
+
+    pub fn open(&self) -> Result<Source> {
+        let request = self.patience.retry(async || match &self.key {
+            Some(key) if key.is_root() => Err(Failure::Status(404)),
+            Some(key) => self.patience.step(self.store.head(key)).await,
+            None => self.probe().await,
+        });
+        Ok(self.source(self.name.clone(), self.patience.block_on(&self.name, request)?))
+    }
+
+    /// Asks a URL for its first byte: a signed one allows no `HEAD`, and this tests ranges too.
+    async fn probe(&self) -> Result<ObjectMeta, Failure> {
+        let (root, first_byte) = (Key::default(), GetOptions::new().with_range(Some(0..1_u64)));
+        match self.patience.step(self.store.get_opts(&root, first_byte)).await {
+            Ok(reply) => Ok(reply.meta),
+            // An empty file has no first byte, to which servers answer in either way.
+            Err(failure @ (Failure::Status(416) | Failure::IgnoresRanges)) => {
+                let whole = self.patience.step(self.store.get(&root)).await?;
+                if whole.meta.size == 0 { Ok(whole.meta) } else { Err(failure) }
+            }
+            Err(failure) => Err(failure),
+        }
+    }
+
+    /// The object of this name, or else the wanted ones under it.
+    pub fn list(&self, wanted: Wanted) -> Result<Vec<Source>> {
+        let object = self.open();
+        let Some(prefix) = &self.key else {
+            return Ok(vec![object?]);
+        };
+        // The object comes first, since the right to read does not imply the right to list. An
+        // empty one may only mark a folder, and a store over a file system may fail on a folder.
+        let may_be_folder = match &object {
+            Ok(source) => source.is_empty(),
+            Err(error) => !matches!(error, Error::Remote { kind: ErrorKind::TimedOut, .. }),
+        };
+        if !may_be_folder {
+            return Ok(vec![object?]);
+        }
+        match self
+            .patience
+            .block_on(&self.name, self.patience.retry(async || self.below(prefix).await))
+        {
+            Ok(objects) if !objects.is_empty() => Ok(self.select(prefix, objects, wanted)),
+            Err(error)
+                if matches!(object, Err(Error::Remote { kind: ErrorKind::NotFound, .. })) =>
+            {
+                Err(error)
+            }
+            _ => Ok(vec![object?]),
+        }
+    }
+
+    async fn below(&self, prefix: &Key) -> Result<Vec<ObjectMeta>, Failure> {
+        let (mut listing, mut objects) = (self.store.list(Some(prefix)), Vec::new());
+        while let Some(object) = self.patience.step(listing.try_next()).await? {
+            objects.extend((object.location != *prefix).then_some(object));
+        }
+        Ok(objects)
+    }
+
+    fn select(&self, prefix: &Key, objects: Vec<ObjectMeta>, wanted: Wanted) -> Vec<Source> {
+        // Hadoop marks a folder with an empty object, and names such as `table.parquet/` are usual.
+        let folders: HashSet<String> = objects
+            .iter()
+            .flat_map(|object| {
+                let key = object.location.as_ref();
+                key.match_indices('/').map(|(end, _)| key[..end].to_owned())
+            })
+            .collect();
+        let source = |object: ObjectMeta| {
+            let key = object.location.as_ref();
+            let below = key.strip_prefix(prefix.as_ref())?.trim_start_matches('/');
+            let is_data = !below.split('/').any(|part| Wanted::is_hidden(part.as_bytes()))
+                && wanted.has_extension(below.as_ref())
+                && !(object.size == 0 && folders.contains(key));
+            let name = self.name.join(below);
+            is_data.then(|| self.source(name, object))
+        };
+        objects.into_iter().filter_map(source).collect()
+    }
+
+    fn source(&self, name: PathBuf, meta: ObjectMeta) -> Source {
+        Source::new(name, meta.size, Object::new(Arc::clone(&self.store), self.patience, meta))
+    }
+}

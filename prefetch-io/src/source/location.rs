@@ -1,0 +1,170 @@
+//! What a user names as an input.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use super::{Source, Wanted, local};
+#[cfg(feature = "remote")]
+use crate::remote::{Remote, RemoteOptions, Store};
+use crate::{Error, Result};
+
+/// A file or a folder: a path, a `file://`, `s3://` or `http(s)://` URL, or a place in any
+/// `ObjectStore`. Paths and strings convert into it, and nothing is touched until it is used.
+///
+/// ```no_run
+/// use prefetch_io::Location;
+///
+/// for source in Location::from("s3://bucket/events").list(&["parquet"])? {
+///     println!("{} starts with {:?}", source.name().display(), source.read(0..4)?);
+/// }
+/// # Ok::<(), prefetch_io::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Location {
+    /// The path or URL as it was given, with any secrets in it.
+    text: PathBuf,
+    #[cfg(feature = "remote")]
+    store: Option<Store>,
+    #[cfg(feature = "remote")]
+    options: RemoteOptions,
+}
+
+/// What a location turns out to be.
+enum Place<'a> {
+    Local(&'a Path),
+    #[cfg(feature = "remote")]
+    Remote(Remote),
+}
+
+impl Location {
+    /// The object or prefix `path` of a store of your own, with its own credentials.
+    #[cfg(feature = "remote")]
+    pub fn in_store(store: std::sync::Arc<dyn object_store::ObjectStore>, path: &str) -> Self {
+        Self { store: Some(store), ..Self::from(path) }
+    }
+
+    /// Says how to reach it, if it is remote.
+    #[cfg(feature = "remote")]
+    #[must_use]
+    pub fn with_options(self, options: RemoteOptions) -> Self {
+        Self { options, ..self }
+    }
+
+    /// The one file that this names.
+    ///
+    /// # Errors
+    /// [`Error::Unreadable`] or [`Error::Remote`] if it is missing or out of reach,
+    /// [`Error::Invalid`] if it is no regular file or no URL that can be read, and
+    /// [`Error::Setting`] for a bad variable.
+    pub fn open(&self) -> Result<Source> {
+        match self.place()? {
+            Place::Local(path) => local::open(path),
+            #[cfg(feature = "remote")]
+            Place::Remote(remote) => remote.open(),
+        }
+    }
+
+    /// The file that this names, or else the files at any depth below it that have one of the
+    /// `extensions` (any, if that is empty), in order of name. If there are none, it takes the
+    /// files with no extension, as Hive and Trino write them. Files and folders whose names start
+    /// with `.` or `_` are skipped. An `http(s)://` URL is always one file.
+    ///
+    /// # Errors
+    /// As [`open`](Self::open), and [`Error::Invalid`] if there is no such file.
+    pub fn list(&self, extensions: &[&str]) -> Result<Vec<Source>> {
+        let place = self.place()?;
+        let find = |extensions| match &place {
+            Place::Local(path) => local::list(path, Wanted { extensions }),
+            #[cfg(feature = "remote")]
+            Place::Remote(remote) => remote.list(Wanted { extensions }),
+        };
+        let mut files = find(extensions)?;
+        if files.is_empty() {
+            files = find(&[""])?;
+        }
+        if files.is_empty() {
+            let patterns: Vec<_> = extensions.iter().map(|name| format!(" *.{name}")).collect();
+            let problem = format!(
+                "holds no{} file; give a file, or a folder that has some",
+                patterns.join(" or")
+            );
+            return Err(Error::invalid(&self.name(), problem));
+        }
+        files.sort_by(|a, b| a.name().cmp(b.name()));
+        Ok(files)
+    }
+
+    fn place(&self) -> Result<Place<'_>> {
+        #[cfg(feature = "remote")]
+        if let Some(store) = &self.store {
+            return Remote::in_store(store, self.name(), &self.options).map(Place::Remote);
+        }
+        let Some((scheme, rest)) = self.url() else {
+            return Ok(Place::Local(&self.text));
+        };
+        let problem = match &*scheme.to_ascii_lowercase() {
+            "file" => return Ok(Place::Local(rest.as_ref())),
+            #[cfg(feature = "remote")]
+            "s3" | "s3a" => return Remote::s3(rest, self.name(), &self.options).map(Place::Remote),
+            #[cfg(feature = "remote")]
+            "http" | "https" => {
+                let url = self.text.to_string_lossy();
+                return Remote::http(&url, self.name(), &self.options).map(Place::Remote);
+            }
+            _ if cfg!(feature = "remote") => {
+                "is a kind of URL that is not supported; give a path, s3://, http:// or https://"
+            }
+            _ => "is a URL, which is not supported without the `remote` feature of prefetch-io",
+        };
+        Err(Error::invalid(&self.name(), problem))
+    }
+
+    /// The scheme and the rest, if this is a URL.
+    fn url(&self) -> Option<(&str, &str)> {
+        let (scheme, rest) = self.text.to_str()?.split_once("://")?;
+        let is_scheme = !scheme.is_empty() && scheme.bytes().all(|b| b.is_ascii_alphanumeric());
+        is_scheme.then_some((scheme, rest))
+    }
+
+    /// Without the user, password and query of a URL, any of which can be a credential.
+    fn name(&self) -> PathBuf {
+        let Some((scheme, rest)) = self.url() else {
+            return self.text.clone();
+        };
+        // Secret keys hold slashes, which people leave unescaped. So a colon before the first
+        // slash starts a password, which runs to the last `@`, unless what follows it is a port.
+        let authority = rest.split('/').next().unwrap_or(rest);
+        let after_colon = authority.rsplit_once(':').map(|(_, after)| after);
+        let user_end = match after_colon {
+            Some(after) if !after.contains('@') && after.parse::<u16>().is_err() => rest.rfind('@'),
+            _ => authority.rfind('@'),
+        };
+        let rest = &rest[user_end.map_or(0, |at| at + 1)..];
+        format!("{scheme}://{}", rest.split(['?', '#']).next().unwrap_or(rest)).into()
+    }
+}
+
+impl<P: AsRef<Path>> From<P> for Location {
+    fn from(path_or_url: P) -> Self {
+        Self {
+            text: path_or_url.as_ref().to_owned(),
+            #[cfg(feature = "remote")]
+            store: None,
+            #[cfg(feature = "remote")]
+            options: RemoteOptions::default(),
+        }
+    }
+}
+
+/// Shows no credentials.
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.name().display().fmt(f)
+    }
+}
+
+impl fmt::Debug for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Location").field(&self.name()).finish()
+    }
+}
