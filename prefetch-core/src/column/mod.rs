@@ -4,6 +4,7 @@ mod array;
 mod guard;
 mod nested;
 mod operand;
+mod parts;
 mod scalars;
 mod scratch;
 mod types;
