@@ -76,6 +76,16 @@ pub enum Error {
         /// What is wrong with it, and what to do.
         problem: String,
     },
+
+    /// An array or a batch is not valid, or does not have the type that was asked for.
+    #[error("{0}")]
+    Arrow(String),
+}
+
+impl From<arrow_schema::ArrowError> for Error {
+    fn from(error: arrow_schema::ArrowError) -> Self {
+        Self::Arrow(error.to_string())
+    }
 }
 
 impl From<cudarc::driver::DriverError> for Error {

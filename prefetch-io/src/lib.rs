@@ -19,6 +19,7 @@
 //! # Ok::<(), prefetch_io::Error>(())
 //! ```
 
+mod arrow;
 mod convert;
 mod error;
 mod file;
@@ -29,6 +30,7 @@ mod scan;
 mod settings;
 mod source;
 
+pub use arrow::{ArrayParts, ArrowType, DeviceArray, DeviceBatch, TableSchema};
 pub use convert::ColumnType;
 pub use error::{Error, Result};
 /// The version of `object_store` whose stores [`Location::in_store`] takes.

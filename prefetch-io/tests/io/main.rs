@@ -1,9 +1,12 @@
 //! Reads files that the tests write themselves.
 
+mod arrow;
 mod bad_input;
+mod card;
 mod files;
 mod folders;
 #[cfg(feature = "remote")]
 mod remote;
+mod samples;
 mod sources;
 mod types;

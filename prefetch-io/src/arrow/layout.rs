@@ -1,0 +1,70 @@
+//! What buffers and children an array of each type has, judged from their sizes alone.
+
+use arrow_data::{BufferSpec, layout};
+use arrow_schema::{DataType, UnionMode};
+
+/// The types of an array's children, among which a dictionary's values count.
+pub(crate) fn child_types(data_type: &DataType) -> Vec<&DataType> {
+    use DataType::*;
+    match data_type {
+        List(item) | LargeList(item) | ListView(item) | LargeListView(item) => {
+            vec![item.data_type()]
+        }
+        FixedSizeList(item, _) | Map(item, _) => vec![item.data_type()],
+        Struct(fields) => fields.iter().map(|field| field.data_type()).collect(),
+        Union(fields, _) => fields.iter().map(|(_, field)| field.data_type()).collect(),
+        RunEndEncoded(ends, values) => vec![ends.data_type(), values.data_type()],
+        Dictionary(_, values) => vec![values],
+        _ => Vec::new(),
+    }
+}
+
+/// The width of the `len + 1` offsets in an array's first buffer, if it has those.
+pub(crate) fn offset_width(data_type: &DataType) -> Option<usize> {
+    use DataType::*;
+    match data_type {
+        Utf8 | Binary | List(_) | Map(..) => Some(4),
+        LargeUtf8 | LargeBinary | LargeList(_) => Some(8),
+        _ => None,
+    }
+}
+
+/// Checks that buffers of these bytes, and children of these rows, are enough for `rows` rows.
+pub(crate) fn check_sizes(
+    data_type: &DataType,
+    rows: usize,
+    validity: Option<usize>,
+    buffers: &[usize],
+    children: &[usize],
+) -> Result<(), String> {
+    if let DataType::FixedSizeBinary(..0) | DataType::FixedSizeList(_, ..0) = data_type {
+        return Err("has a negative width".into());
+    }
+    let layout = layout(data_type);
+    let expected = layout.buffers.len();
+    if buffers.len() < expected || (buffers.len() > expected && !layout.variadic) {
+        return Err(format!("needs {expected} buffers, not {}", buffers.len()));
+    }
+    if validity.is_some() && !layout.can_contain_null_mask {
+        return Err("cannot have a validity".into());
+    }
+    // Arrow lets an array of no rows leave out even its first offset.
+    let slots = rows.saturating_add(usize::from(rows > 0 && offset_width(data_type).is_some()));
+    let needs = layout.buffers.iter().map(|spec| match spec {
+        BufferSpec::FixedWidth { byte_width, .. } => slots.saturating_mul(*byte_width),
+        BufferSpec::BitMap => rows.div_ceil(8),
+        BufferSpec::VariableWidth | BufferSpec::AlwaysNull => 0,
+    });
+    let bitmap = validity.map(|has| (rows.div_ceil(8), has));
+    let mut pairs = needs.zip(buffers.iter().copied()).chain(bitmap);
+    if let Some((needs, has)) = pairs.find(|(needs, has)| needs > has) {
+        return Err(format!("needs {needs} bytes in a buffer that has {has}"));
+    }
+    let needs = match data_type {
+        DataType::Struct(_) | DataType::Union(_, UnionMode::Sparse) => rows,
+        DataType::FixedSizeList(_, width) => rows.saturating_mul(*width as usize),
+        _ => 0,
+    };
+    let short = children.iter().find(|&&has| has < needs);
+    short.map_or(Ok(()), |has| Err(format!("needs {needs} rows in a child that has {has}")))
+}

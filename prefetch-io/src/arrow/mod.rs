@@ -1,0 +1,21 @@
+//! Arrow's arrays and record batches in a manager's memory.
+//!
+//! A file's types are known only when it is read, so these have theirs at run time. A launch takes
+//! their buffers as they are, or the typed columns that they turn into without a copy.
+
+mod array;
+mod batch;
+mod host;
+mod layout;
+mod nested;
+mod table;
+mod trim;
+mod typed;
+
+pub use self::array::{ArrayParts, DeviceArray};
+pub use self::batch::DeviceBatch;
+pub(crate) use self::batch::record_batch;
+pub(crate) use self::layout::{check_sizes, child_types};
+pub use self::table::TableSchema;
+pub(crate) use self::trim::trim;
+pub use self::typed::ArrowType;

@@ -1,0 +1,108 @@
+//! Between batches, whose types are known at run time, and tables, whose types are in the code.
+
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, RecordBatch, new_empty_array};
+use arrow_schema::{Field, Schema};
+use arrow_select::concat::concat;
+use cudarc::driver::CudaStream;
+use prefetch_core::{ChunkedColumn, Table};
+
+use super::{ArrowType, DeviceBatch, record_batch};
+use crate::Result;
+
+/// The names and column types of a [`Table`], for making one of batches and a batch of one.
+///
+/// ```no_run
+/// # use prefetch_core::{List, Nullable};
+/// # use prefetch_io::{DeviceBatch, TableSchema};
+/// # fn example(batches: Vec<DeviceBatch>, stream: &std::sync::Arc<cudarc::driver::CudaStream>)
+/// #     -> prefetch_io::Result<()> {
+/// let schema = TableSchema::new().column::<Nullable<i64>>("run").column::<List<f32>>("pt");
+/// let table = schema.table(batches.into_iter().map(Ok), stream)?;
+/// let batch = schema.to_arrow(&table, stream)?;
+/// # Ok(()) }
+/// ```
+#[derive(Debug, Default)]
+pub struct TableSchema {
+    columns: Vec<(Field, Box<dyn Typed>)>,
+}
+
+impl TableSchema {
+    /// A schema with no columns.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a column.
+    #[must_use]
+    pub fn column<T: ArrowType>(mut self, name: &str) -> Self {
+        self.columns.push((T::field(name), Box::new(PhantomData::<fn() -> T>)));
+        self
+    }
+
+    /// A table of these columns, with a chunk for each batch. Their values are not copied.
+    ///
+    /// # Errors
+    /// The first among `batches`, or as for [`DeviceBatch::take`].
+    pub fn table(
+        &self,
+        batches: impl IntoIterator<Item = Result<DeviceBatch>>,
+        stream: &Arc<CudaStream>,
+    ) -> Result<Table> {
+        let mut batches = batches.into_iter().collect::<Result<Vec<_>>>()?;
+        let mut table = Table::new();
+        for (field, typed) in &self.columns {
+            typed.insert(field.name(), &mut batches, &mut table, stream)?;
+        }
+        Ok(table)
+    }
+
+    /// A copy on the host of these columns of `table`.
+    ///
+    /// # Errors
+    /// If the table lacks one or has another type for it, its strings or lists hold 2^31 items or
+    /// more, or the driver fails.
+    pub fn to_arrow(&self, table: &Table, stream: &Arc<CudaStream>) -> Result<RecordBatch> {
+        let (mut fields, mut arrays) = (Vec::new(), Vec::new());
+        for (field, typed) in &self.columns {
+            let mut chunks = typed.chunks(field.name(), table, stream)?;
+            chunks.push(new_empty_array(field.data_type()));
+            arrays.push(concat(&chunks.iter().map(AsRef::as_ref).collect::<Vec<_>>())?);
+            fields.push(field.clone());
+        }
+        record_batch(Arc::new(Schema::new(fields)), arrays, table.len())
+    }
+}
+
+/// What only a column's type can do.
+trait Typed: std::fmt::Debug + Send + Sync {
+    fn insert(
+        &self,
+        name: &str,
+        batches: &mut [DeviceBatch],
+        table: &mut Table,
+        stream: &Arc<CudaStream>,
+    ) -> Result<()>;
+
+    fn chunks(&self, name: &str, table: &Table, stream: &Arc<CudaStream>) -> Result<Vec<ArrayRef>>;
+}
+
+impl<T: ArrowType> Typed for PhantomData<fn() -> T> {
+    fn insert(
+        &self,
+        name: &str,
+        batches: &mut [DeviceBatch],
+        table: &mut Table,
+        stream: &Arc<CudaStream>,
+    ) -> Result<()> {
+        let chunks = batches.iter_mut().map(|batch| batch.take::<T>(name, stream));
+        Ok(table.insert(name, chunks.collect::<Result<ChunkedColumn<T>>>()?)?)
+    }
+
+    fn chunks(&self, name: &str, table: &Table, stream: &Arc<CudaStream>) -> Result<Vec<ArrayRef>> {
+        let chunks = table.column::<T>(name)?.chunks().iter();
+        chunks.map(|chunk| T::to_arrow(chunk.view(), stream)).collect()
+    }
+}
