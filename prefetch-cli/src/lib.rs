@@ -4,6 +4,7 @@
 //! `prefetch-kernels`, which computes.
 
 mod answer;
+pub mod cholesky;
 mod error;
 mod parallel;
 pub mod tpch;

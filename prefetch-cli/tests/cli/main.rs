@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod budgets;
+mod cholesky;
 mod command;
 mod managed;
 mod output;

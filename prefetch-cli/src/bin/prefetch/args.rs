@@ -1,5 +1,6 @@
 //! The command line. The doc comments are its `--help`.
 
+use std::num::NonZero;
 use std::path::PathBuf;
 
 use clap::{Parser, Subcommand, ValueEnum};
@@ -32,13 +33,21 @@ pub struct RunArgs {
     /// What to run
     pub workload: Workload,
 
-    /// A Parquet file, or a folder with lineitem.parquet or lineitem/ [default: generate the data]
+    /// A Parquet file, or a folder with lineitem.parquet or lineitem/; for cholesky, a .npy file [default: generate the data]
     #[arg(long, value_name = "FILE|DIR")]
     pub input: Option<PathBuf>,
 
     /// The scale factor of generated data; 1 is about six million rows
     #[arg(long, value_name = "SF", default_value = "1", value_parser = parse_scale)]
     pub scale: f64,
+
+    /// The rows of cholesky's generated matrix [default: 2048]
+    #[arg(long, value_name = "N")]
+    pub size: Option<NonZero<usize>>,
+
+    /// The rows of one of cholesky's tiles [default: to suit the size and the budget]
+    #[arg(long, value_name = "N")]
+    pub tile: Option<NonZero<usize>>,
 
     /// The most device memory to use, such as 512MiB, 4g, "1.5 GB" or 80%
     #[arg(long, value_name = "SIZE", conflicts_with = "oversubscribe")]
@@ -68,6 +77,7 @@ impl RunArgs {
     pub fn passes(&self) -> u32 {
         self.passes.unwrap_or(match self.workload {
             Workload::Q1 | Workload::Q6 => 3,
+            Workload::Cholesky => 1,
         })
     }
 }
@@ -122,6 +132,8 @@ pub enum Workload {
     Q1,
     /// TPC-H Q6: one filtered sum
     Q6,
+    /// The Cholesky factorisation of a matrix, in tiles
+    Cholesky,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]

@@ -46,6 +46,15 @@ impl<'a> Job<'a> {
         Ok(Self { manager, stream, target, args })
     }
 
+    /// The budget that [`start`](Self::start) would give, for a workload to shape its data by.
+    pub fn budget(target: &Target, args: &RunArgs, needs: Needs) -> Result<usize> {
+        let (settings, device) = (Settings::from_env()?, &target.device);
+        let memory = args.memory.unwrap_or(settings.memory());
+        let limit = settings.device_limit().map(|limit| limit.resolve(device.total_bytes));
+        let chosen = budget::choose(args, settings, memory, device, needs).or(limit);
+        Ok(chosen.unwrap_or_else(|| device.default_budget()))
+    }
+
     /// Starts to measure, once the copies still queued are done: they belong to loading.
     pub fn meter(&self) -> Result<Meter<'_>> {
         self.target.context.synchronize().map_err(prefetch_core::Error::from)?;

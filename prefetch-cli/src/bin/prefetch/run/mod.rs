@@ -4,6 +4,7 @@
 //! the data, runs its passes, and hands their outcome back to the job for a report.
 
 mod budget;
+mod cholesky;
 mod job;
 mod progress;
 mod report;
@@ -23,6 +24,7 @@ pub fn run(args: &RunArgs) -> Result<()> {
     let report = match args.workload {
         Workload::Q1 => tpch::run(&target, args, Query::Q1),
         Workload::Q6 => tpch::run(&target, args, Query::Q6),
+        Workload::Cholesky => cholesky::run(&target, args),
     };
     // A fault comes first, because it is the cause of any error that followed it.
     target.check()?;

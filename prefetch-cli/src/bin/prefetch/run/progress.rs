@@ -1,5 +1,7 @@
 //! Shows how far a slow step has come.
 
+use std::time::Duration;
+
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 /// A bar on standard error, if that is a terminal. It is erased when it is dropped.
@@ -9,4 +11,11 @@ pub fn bar(label: &'static str, steps: u64) -> ProgressBar {
         .with_style(style.expect("the template is well formed"))
         .with_message(label)
         .with_finish(ProgressFinish::AndClear)
+}
+
+/// As [`bar`], for a step whose length is not known.
+pub fn spinner(label: &'static str) -> ProgressBar {
+    let spinner = ProgressBar::new_spinner().with_message(label);
+    spinner.enable_steady_tick(Duration::from_millis(100));
+    spinner.with_finish(ProgressFinish::AndClear)
 }

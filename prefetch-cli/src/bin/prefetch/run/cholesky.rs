@@ -1,0 +1,99 @@
+//! The Cholesky factorisation of a generated matrix, or of one in a `.npy` file.
+
+use prefetch_cli::cholesky::Source;
+use prefetch_cli::{Answer, Value};
+use prefetch_kernels::cholesky::{Cholesky, Tiling};
+
+use super::budget::Needs;
+use super::job::{Job, Outcome};
+use super::progress;
+use super::report::Report;
+use crate::args::RunArgs;
+use crate::device::Target;
+use crate::{Result, output};
+
+const DEFAULT_SIZE: usize = 2048;
+
+/// No kind of memory pads a tile to more than a multiple of this, on a host with small pages.
+const PAGE_BYTES: usize = 4096;
+
+pub fn run(target: &Target, args: &RunArgs) -> Result<Report> {
+    let source = open(args)?;
+    let tiling = match args.tile {
+        Some(tile) => Tiling::new(source.size(), tile.get())?,
+        None => default_tiling(target, args, source.size())?,
+    };
+    let job = Job::start(target, args, needs(tiling))?;
+    let mut cholesky = Cholesky::new(&target.context)?;
+    if !cholesky.uses_libraries() && target.simulator.is_none() {
+        output::note(
+            "note: using slow plain kernels, because cuBLAS and cuSOLVER were not both found; add \
+             their folder to LD_LIBRARY_PATH",
+        );
+    }
+
+    let (mut passes, mut residual) = (Vec::new(), 0.0_f64);
+    for _ in 0..args.passes() {
+        // The factor replaces the matrix, so each pass needs it loaded anew.
+        let loading = progress::bar("loading tiles", tiling.tiles().count() as u64);
+        let mut matrix =
+            source.load(&job.manager, &job.stream, tiling.tile(), || loading.inc(1))?;
+        drop(loading);
+
+        let _working = progress::spinner("factoring, and checking the factor");
+        let mut meter = job.meter()?;
+        cholesky.factor(&mut matrix)?;
+        passes.push(meter.end_pass());
+        residual = residual.max(checked(source.residual(&matrix, &job.stream)?, tiling)?);
+    }
+
+    let seconds = passes.iter().map(|pass| pass.seconds).fold(f64::INFINITY, f64::min);
+    let (size, tile) = (tiling.size() as u64, tiling.tile() as u64);
+    let tflops = (size as f64).powi(3) / 3.0 / seconds / 1e12;
+    let row =
+        vec![Value::Count(size), Value::Count(tile), Value::Float(residual), Value::Float(tflops)];
+    let result = Answer::new(&["size", "tile", "residual", "tflops"], vec![row]);
+    job.report(Outcome { rows: size, data_bytes: tiling.size_bytes(), passes, result })
+}
+
+fn open(args: &RunArgs) -> Result<Source> {
+    let size = args.size.map(usize::from);
+    let Some(path) = &args.input else { return Ok(Source::random(size.unwrap_or(DEFAULT_SIZE))) };
+    let source = Source::npy(path)?;
+    if let Some(size) = size.filter(|&size| size != source.size()) {
+        let (path, rows) = (path.display(), source.size());
+        return Err(format!("--size is {size}, but {path} has {rows} rows; leave it out").into());
+    }
+    Ok(source)
+}
+
+fn needs(tiling: Tiling) -> Needs {
+    let launch_bytes = 3 * tiling.tile_bytes().next_multiple_of(PAGE_BYTES);
+    Needs { data_bytes: tiling.size_bytes(), launch_bytes }
+}
+
+/// The largest tile that leaves the planner some choice: eight across, and twelve in the budget.
+fn default_tiling(target: &Target, args: &RunArgs, size: usize) -> Result<Tiling> {
+    // A product of tiles of 2,048 runs at nearly a GPU's best rate. Three of 128 fit in 1 MiB.
+    let mut tiling = Tiling::new(size, 1 << (size / 8).clamp(16, 2048).ilog2())?;
+    while tiling.tile() > 128
+        && Job::budget(target, args, needs(tiling))? < 12 * tiling.tile_bytes()
+        && let Ok(finer) = Tiling::new(size, tiling.tile() / 2)
+    {
+        tiling = finer;
+    }
+    Ok(tiling)
+}
+
+/// The factorisation is backward stable, so rounding explains a small residual and no more.
+fn checked(residual: f64, tiling: Tiling) -> Result<f64> {
+    let limit = 8.0 * tiling.size() as f64 * f64::EPSILON;
+    if residual <= limit {
+        return Ok(residual);
+    }
+    Err(format!(
+        "the residual is {residual:.1e}, but rounding explains at most {limit:.1e}; scale the \
+         matrix if its values are near the ends of float64's range, or else please report this"
+    )
+    .into())
+}

@@ -1,0 +1,116 @@
+//! How far a factor is from its matrix. The host works it out, with none of the code under test.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use cudarc::driver::CudaStream;
+use prefetch_kernels::cholesky::TiledMatrix;
+
+use super::Source;
+use crate::Result;
+
+/// Up to this size the probes are the identity matrix, which makes the norms exact.
+const EXACT_SIZE: usize = 256;
+const RANDOM_PROBES: usize = 8;
+
+impl Source {
+    /// `‖A − L Lᵀ‖ / ‖A‖` in the Frobenius norm, where `A` is this matrix and `L` is `factor`.
+    ///
+    /// Above 256 rows both norms are estimated, from products with eight vectors of random signs.
+    /// It holds one tile at a time, and moves none to the device.
+    ///
+    /// # Errors
+    ///
+    /// If the driver fails, or as for [`fill`](Self::fill).
+    ///
+    /// # Panics
+    ///
+    /// If `factor` is of another size.
+    pub fn residual(&self, factor: &TiledMatrix, stream: &Arc<CudaStream>) -> Result<f64> {
+        let tiling = factor.tiling();
+        assert_eq!(tiling.size(), self.size(), "the factor is of another size");
+        let read = |(row, column)| -> Result<Tile> {
+            let values = factor.tile(row, column).to_vec(stream)?;
+            Ok(Tile { rows: tiling.span(row), columns: tiling.span(column), values })
+        };
+        let x = Vectors::probes(tiling.size());
+        let [mut lt_x, mut l_lt_x, mut a_x] = [(); 3].map(|()| x.zeros());
+
+        for position in tiling.tiles() {
+            lt_x.add_product(&read(position)?, Side::Transposed, &x);
+        }
+        for (row, column) in tiling.tiles() {
+            let mut tile = read((row, column))?;
+            l_lt_x.add_product(&tile, Side::AsIs, &lt_x);
+
+            // With its diagonal halved, the lower triangle and its transpose add up to the matrix.
+            self.fill(tile.rows.clone(), tile.columns.clone(), &mut tile.values)?;
+            if row == column {
+                tile.values.iter_mut().step_by(tile.rows.len() + 1).for_each(|value| *value /= 2.0);
+            }
+            a_x.add_product(&tile, Side::AsIs, &x);
+            a_x.add_product(&tile, Side::Transposed, &x);
+        }
+        let differences = a_x.values.iter().zip(&l_lt_x.values).map(|(a, b)| a - b);
+        // Unlike a sum of squares, `hypot` does not overflow.
+        Ok(differences.fold(0.0, f64::hypot) / a_x.values.iter().copied().fold(0.0, f64::hypot))
+    }
+}
+
+/// Column-major values. Those above the matrix's diagonal count as zeros.
+struct Tile {
+    rows: Range<usize>,
+    columns: Range<usize>,
+    values: Vec<f64>,
+}
+
+#[derive(Clone, Copy)]
+enum Side {
+    AsIs,
+    Transposed,
+}
+
+/// Several vectors side by side, row-major.
+struct Vectors {
+    width: usize,
+    values: Vec<f64>,
+}
+
+impl Vectors {
+    fn probes(size: usize) -> Self {
+        if size <= EXACT_SIZE {
+            let identity = (0..size * size).map(|at| f64::from(at % (size + 1) == 0));
+            return Self { width: size, values: identity.collect() };
+        }
+        let mut rng = fastrand::Rng::with_seed(1);
+        let signs = (0..size * RANDOM_PROBES).map(|_| if rng.bool() { 1.0 } else { -1.0 });
+        Self { width: RANDOM_PROBES, values: signs.collect() }
+    }
+
+    fn zeros(&self) -> Self {
+        Self { width: self.width, values: vec![0.0; self.values.len()] }
+    }
+
+    fn add_product(&mut self, tile: &Tile, side: Side, x: &Self) {
+        let width = self.width;
+        let outputs = match side {
+            Side::AsIs => &tile.rows,
+            Side::Transposed => &tile.columns,
+        };
+        // A sum for each tile keeps the check's own rounding below what it measures.
+        let mut sums = vec![0.0; outputs.len() * width];
+        for (j, column) in tile.columns.clone().zip(tile.values.chunks_exact(tile.rows.len())) {
+            for (i, value) in tile.rows.clone().zip(column).filter(|&(i, _)| i >= j) {
+                let (to, from) = match side {
+                    Side::AsIs => (i, j),
+                    Side::Transposed => (j, i),
+                };
+                let sums = &mut sums[(to - outputs.start) * width..][..width];
+                let x = &x.values[from * width..][..width];
+                sums.iter_mut().zip(x).for_each(|(sum, x)| *sum += value * x);
+            }
+        }
+        let totals = self.values[outputs.start * width..].iter_mut();
+        totals.zip(sums).for_each(|(total, sum)| *total += sum);
+    }
+}
