@@ -1,5 +1,6 @@
 //! The GPU benchmark: one workload's link, floor, library and peers, all in one run.
 
+mod cholesky;
 mod heap;
 mod kernel;
 mod launch;
@@ -38,6 +39,12 @@ struct Arguments {
     /// Leaves out the peers that take long to set up: PyTorch, and blocking LRU.
     #[arg(long)]
     quick: bool,
+    /// The rows of cholesky's matrix.
+    #[arg(long, default_value_t = 65_536)]
+    size: usize,
+    /// The rows of one of its tiles.
+    #[arg(long, default_value_t = 2048)]
+    tile: usize,
     /// Where to write WORKLOAD.json.
     #[arg(long, default_value = "benches/results")]
     out: PathBuf,
@@ -57,6 +64,8 @@ enum Name {
     Column,
     /// The cost of launching an empty kernel.
     Launch,
+    /// A Cholesky factorisation with half of its tiles fitting, whatever the budget.
+    Cholesky,
 }
 
 fn main() -> Result<()> {
@@ -93,6 +102,7 @@ fn main() -> Result<()> {
             Name::Column => words(WordsKind::OneColumn)?,
             Name::Q1 => json!(race.run(&mut Lineitem::generate(race.most_bytes()))?),
             Name::Launch => json!(launch::measure(&context)?),
+            Name::Cholesky => json!(cholesky::measure(&context, arguments.size, arguments.tile)?),
         };
         report["workload"] = json!(label);
         report["device"] = json!(device.name);

@@ -9,6 +9,7 @@ use prefetch_core::{
     Boolean, ChunkedColumn, Date32, Decimal64, Decimal128, Device, Manager, Memory, Table,
 };
 use prefetch_kernels::Result;
+use prefetch_kernels::cholesky::{Cholesky, TiledMatrix, Tiling};
 use prefetch_kernels::tpch::column::{self, DISCOUNT, GROUP, PRICE, QUANTITY, SHIP_DATE, TAX};
 use prefetch_kernels::tpch::{Q1, Q6};
 use prefetch_sim::Simulator;
@@ -52,6 +53,14 @@ impl Rig {
         Ok(Q1::new(&self.manager, &self.stream, 1)?.run(&self.stream, &self.table)?[0].count_order)
     }
 
+    /// Returns a tile of the factor, which is all ones.
+    fn cholesky(&self) -> Result<Vec<f64>> {
+        let (tiling, element) = (Tiling::new(100, 32)?, |_, column| (column + 1) as f64);
+        let mut matrix = TiledMatrix::from_fn(&self.manager, &self.stream, tiling, element)?;
+        Cholesky::new(self.stream.context())?.factor(&mut matrix)?;
+        Ok(matrix.tile(3, 2).to_vec(&self.stream)?)
+    }
+
     fn q6(&self) -> Result<Option<Decimal128<4>>> {
         Q6::new(&self.manager, &self.stream)?.run(&self.stream, &self.table)
     }
@@ -69,6 +78,20 @@ fn q6_prefetches_all_that_it_touches() -> Result<()> {
     let rig = Rig::with_switch("launch")?;
     assert_eq!(rig.simulator.assert_prefetched(|| rig.q6())?, Some(Decimal128(36 * ROWS as i128)));
     Ok(())
+}
+
+#[test]
+fn cholesky_prefetches_all_that_it_touches() -> Result<()> {
+    let rig = Rig::with_switch("launch")?;
+    assert_eq!(rig.simulator.assert_prefetched(|| rig.cholesky())?, [1.0; 4 * 32]);
+    Ok(())
+}
+
+#[test]
+#[should_panic = "bytes of `tile (0, 0)`"]
+fn a_tile_with_no_prefetch_is_reported_by_its_place() {
+    let rig = Rig::with_switch("off").unwrap();
+    rig.simulator.assert_prefetched(|| rig.cholesky()).unwrap();
 }
 
 #[test]
