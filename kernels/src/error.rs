@@ -37,6 +37,30 @@ pub enum Error {
         aggregate: &'static str,
     },
 
+    /// A group's exact sum is too large for its type.
+    #[error(
+        "the sum {name:?} of some group overflows 128 bits; sum it as floats, or scale it down"
+    )]
+    #[non_exhaustive]
+    SumOverflow {
+        /// The sum's name in the group-by.
+        name: String,
+    },
+
+    /// A gather asks for a row that its source does not have.
+    #[error("`gather` asks for row {row} of a column of {rows} rows; rows count from 0")]
+    #[non_exhaustive]
+    RowOutOfRange {
+        /// One such row.
+        row: u64,
+        /// The source's length.
+        rows: usize,
+    },
+
+    /// A join's keys repeat so often, on both sides, that no memory could hold the result.
+    #[error("the join has over 2^40 pairs of rows; check its keys, or group one side first")]
+    TooManyPairs,
+
     /// A matrix has no Cholesky factor.
     #[error(
         "the matrix is not positive definite: pivot {pivot} (counting from 0) is not positive, so \

@@ -9,6 +9,7 @@
 
 pub mod cholesky;
 mod error;
+pub mod ops;
 mod scan;
 #[cfg(feature = "sim")]
 mod simulator;

@@ -32,12 +32,26 @@ impl ScanKernel {
         kernel: &'static str,
         blocks_per_multiprocessor: usize,
     ) -> Result<Self> {
-        let function = context
-            .load_module(Ptx::from_src(ptx))
-            .and_then(|module| module.load_function(kernel))
-            .map_err(|cause| Error::Load { kernel, cause })?;
+        Self::load_all(context, ptx, [kernel], blocks_per_multiprocessor).map(|[kernel]| kernel)
+    }
+
+    /// Several kernels of one source, which the driver then compiles only once.
+    pub(crate) fn load_all<const N: usize>(
+        context: &Arc<CudaContext>,
+        ptx: &str,
+        kernels: [&'static str; N],
+        blocks_per_multiprocessor: usize,
+    ) -> Result<[Self; N]> {
         let multiprocessors = context.attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as usize;
-        Ok(Self { function, resident_blocks: multiprocessors * blocks_per_multiprocessor })
+        let resident_blocks = multiprocessors * blocks_per_multiprocessor;
+        let module = context.load_module(Ptx::from_src(ptx));
+        let load = |kernel| {
+            let function = module.clone().and_then(|module| module.load_function(kernel));
+            let function = function.map_err(|cause| Error::Load { kernel, cause })?;
+            Ok(Self { function, resident_blocks })
+        };
+        let loaded = kernels.into_iter().map(load).collect::<Result<Vec<_>>>()?;
+        Ok(loaded.try_into().expect("there is one for each name"))
     }
 
     /// No more blocks than run at once, since each one pays for a reduction when it ends.

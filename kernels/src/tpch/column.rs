@@ -15,6 +15,25 @@ pub const TAX: &str = "l_tax";
 /// A column of `u16`, for Q1 only: a code for each pair of return flag and line status, NULLs
 /// included. The codes count up from 0, and the first four are the fast ones.
 pub const GROUP: &str = "l_group";
+/// A column of `i64`, for Q3 only.
+pub const LINE_ORDER: &str = "l_orderkey";
+
+/// In `orders`, a column of `i64`.
+pub const ORDER_KEY: &str = "o_orderkey";
+/// In `orders`, a column of `i64`.
+pub const ORDER_CUSTOMER: &str = "o_custkey";
+/// In `orders`, a column of `Date32`.
+pub const ORDER_DATE: &str = "o_orderdate";
+/// In `orders`, a column of `i64`.
+pub const SHIP_PRIORITY: &str = "o_shippriority";
+
+/// In `customer`, a column of `i64`.
+pub const CUSTOMER_KEY: &str = "c_custkey";
+/// In `customer`, a column of `u8`: the segment's index in [`SEGMENTS`], or any other number if it
+/// is none of them.
+pub const SEGMENT: &str = "c_mktsegment";
+/// TPC-H's market segments.
+pub const SEGMENTS: [&str; 5] = ["AUTOMOBILE", "BUILDING", "FURNITURE", "HOUSEHOLD", "MACHINERY"];
 
 /// The name of the `Boolean` column that is false where `column` is NULL. A column with no NULLs
 /// needs none.

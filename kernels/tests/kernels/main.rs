@@ -6,4 +6,6 @@
 mod cholesky;
 mod device;
 mod lineitem;
+mod ops;
+mod q3;
 mod tpch;

@@ -1,0 +1,130 @@
+//! A join's hash table, which is resident while batches probe it: the host's half of `join.cu`.
+
+use std::ops::Range;
+
+use prefetch_core::{Column, prefetch};
+
+use super::job::{Job, cut};
+use super::output::Output;
+use super::record::{Records, Shape};
+use super::{MaybeNull, Pairs};
+use crate::{Error, Result};
+
+/// One word counts a probe's hits in this many bits, and its pairs above them.
+const HIT_BITS: u32 = 24;
+
+/// `Run` in `cuda/ops/join.cu`.
+type Run = [u32; 2];
+/// `Hit` in `cuda/ops/join.cu`.
+type Hit = [u64; 2];
+
+/// What each record adds to the slots.
+pub(super) const SLOT_BYTES: usize = 2 * size_of::<u32>();
+
+/// The empty slots of a table of so many records: `slot_count` in `cuda/ops/table.cuh`.
+pub(super) fn slots_for(job: Job<'_>, rows: usize) -> Result<Column<u32>> {
+    Ok(job.zeros(2 * rows + 1)?.with_name("hash table"))
+}
+
+pub(super) struct JoinTable {
+    records: Records,
+    slots: Column<u32>,
+    runs: Column<Run>,
+    followers: Column<u32>,
+}
+
+/// What a batch's probe found.
+struct Hits {
+    list: Column<Hit>,
+    count: u64,
+    pairs: u64,
+}
+
+impl JoinTable {
+    /// How many records of this shape make a table that can stay resident.
+    pub(super) fn capacity(job: Job<'_>, shape: Shape) -> usize {
+        job.table_rows(shape.bytes() + SLOT_BYTES + size_of::<Run>() + size_of::<u32>())
+    }
+
+    #[prefetch(records, slots, runs, followers, key = job.key)]
+    pub(super) fn build(job: Job<'_>, records: Records) -> Result<Self> {
+        let (len, kernels) = (records.len(), job.kernels);
+        let (mut slots, mut runs) = (slots_for(job, len)?, job.zeros::<Run>(len + 1)?);
+        let mut followers = job.uninit::<u32>(len)?;
+        let (shape, rows, config) = (records.shape, len as u32, kernels.join_insert.config(len));
+
+        let mut insert = job.stream.launch_builder(&kernels.join_insert.function);
+        insert.arg(&records.words).arg(&shape).arg(&rows).arg(&mut slots).arg(&mut runs);
+        // SAFETY: these are the kernel's parameters, and the slots and runs are zeros of its sizes.
+        unsafe { insert.launch(config) }?;
+
+        let mut reserve = job.stream.launch_builder(&kernels.join_reserve.function);
+        // SAFETY: these are the kernel's parameters, and there is one more run than records.
+        unsafe { reserve.arg(&rows).arg(&mut runs).launch(config) }?;
+
+        let mut list = job.stream.launch_builder(&kernels.join_list.function);
+        list.arg(&records.words).arg(&shape).arg(&rows).arg(&slots).arg(&mut runs);
+        // SAFETY: these are the kernel's parameters, and there are fewer followers than records.
+        unsafe { list.arg(followers.overwrite()).launch(config) }?;
+        Ok(Self { records, slots, runs, followers })
+    }
+
+    /// Adds the pairs of a batch to `pairs`, in as many chunks as they take, and marks the records
+    /// that match. With `keep_unmatched`, one that has never matched is paired with NULL.
+    pub(super) fn join<R: MaybeNull<Scalar = u64>>(
+        &self,
+        job: Job<'_>,
+        batch: &mut Records,
+        keep_unmatched: bool,
+        pairs: &mut Pairs<R>,
+    ) -> Result<()> {
+        let hits = self.probe(job, batch, keep_unmatched)?;
+        for chunk in cut(0..hits.pairs as usize, job.batch_rows(2 * size_of::<u64>())) {
+            let (left, right) = self.expand(job, batch, &hits, chunk)?;
+            pairs.left.push(left);
+            pairs.right.push(right);
+        }
+        Ok(())
+    }
+
+    #[prefetch(self, batch, list, totals, key = job.key)]
+    fn probe(&self, job: Job<'_>, batch: &mut Records, keep_unmatched: bool) -> Result<Hits> {
+        let (mut list, mut totals) = (job.uninit::<Hit>(batch.len())?, job.zeros::<u64>(2)?);
+        let (rows, probes) = (self.records.len() as u32, batch.len() as u32);
+        let (kernel, keep_unmatched) = (&job.kernels.join_probe, u32::from(keep_unmatched));
+
+        let mut launch = job.stream.launch_builder(&kernel.function);
+        launch.arg(&self.records.words).arg(&self.records.shape).arg(&rows);
+        launch.arg(&self.slots).arg(&self.runs).arg(&mut batch.words).arg(&probes);
+        launch.arg(&keep_unmatched).arg(list.overwrite()).arg(&mut totals);
+        // SAFETY: these are the kernel's parameters. Both sides have one shape, a batch has fewer
+        // than 2^HIT_BITS records, and each of those has room for a hit.
+        unsafe { launch.launch(kernel.config(probes as usize)) }?;
+
+        let [total, 0] = totals.to_vec(job.stream)?[..] else { return Err(Error::TooManyPairs) };
+        Ok(Hits { list, count: total % (1 << HIT_BITS), pairs: total >> HIT_BITS })
+    }
+
+    #[prefetch(self, batch, hits, left, right, key = job.key)]
+    fn expand<R: MaybeNull<Scalar = u64>>(
+        &self,
+        job: Job<'_>,
+        batch: &Records,
+        hits: &Hits,
+        pairs: Range<usize>,
+    ) -> Result<(Column<u64>, Column<R>)> {
+        let (mut left, mut right) = (job.uninit(pairs.len())?, Output::<R>::new(job, pairs.len())?);
+        let (kernel, first, count) =
+            (&job.kernels.join_expand, pairs.start as u64, pairs.len() as u32);
+
+        let mut launch = job.stream.launch_builder(&kernel.function);
+        launch.arg(&self.records.words).arg(&batch.shape).arg(&self.runs).arg(&self.followers);
+        launch.arg(&batch.words).arg(&hits.list).arg(&hits.count).arg(&hits.pairs);
+        launch.arg(&first).arg(&count).arg(left.overwrite());
+        launch.arg(right.values.overwrite()).arg(right.validity.as_mut());
+        // SAFETY: these are the kernel's parameters. The hits are this batch's in this table, and
+        // the outputs have a row for each of these pairs, which are among theirs.
+        unsafe { launch.launch(kernel.config(pairs.len())) }?;
+        Ok((left, right.finish()?))
+    }
+}
