@@ -19,10 +19,12 @@ pub struct Answer {
 pub enum Value {
     /// SQL's NULL.
     Null,
-    /// A string from the data.
+    /// A string from the data, or an ISO date.
     Text(String),
     /// An exact number, written out at its full scale.
     Decimal(String),
+    /// An integer from the data.
+    Integer(i64),
     /// A number of rows.
     Count(u64),
     /// An inexact number. Those that JSON lacks serialise as `"inf"`, `"-inf"` and `"NaN"`.

@@ -3,7 +3,8 @@
 use std::fmt::Display;
 
 use prefetch_core::Decimal128;
-use prefetch_kernels::tpch::Q1Row;
+use prefetch_kernels::tpch::column::{LINE_ORDER, ORDER_DATE, SHIP_PRIORITY};
+use prefetch_kernels::tpch::{Q1Row, Q3Row};
 
 use super::groups::Flags;
 use super::query::{LINE_STATUS, RETURN_FLAG};
@@ -44,6 +45,19 @@ impl Answer {
             ]
         };
         Self { columns: Q1_COLUMNS, rows: rows.iter().map(values).collect() }
+    }
+
+    pub(super) fn of_q3(rows: &[Q3Row]) -> Self {
+        let values = |row: &Q3Row| {
+            vec![
+                Value::Integer(row.orderkey),
+                decimal(row.revenue),
+                Value::Text(row.orderdate.to_string()),
+                row.shippriority.map_or(Value::Null, Value::Integer),
+            ]
+        };
+        let columns = &[LINE_ORDER, "revenue", ORDER_DATE, SHIP_PRIORITY];
+        Self { columns, rows: rows.iter().map(values).collect() }
     }
 
     pub(super) fn of_q6(revenue: Option<Decimal128<4>>) -> Self {

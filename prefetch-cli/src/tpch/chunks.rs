@@ -1,8 +1,11 @@
 //! Gathers batches of any length into chunks of one length.
 
+use std::marker::PhantomData;
 use std::sync::Arc;
 
-use arrow_array::{Array, ArrowPrimitiveType, PrimitiveArray};
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrowPrimitiveType};
+use bytemuck::Pod;
 use cudarc::driver::CudaStream;
 use prefetch_core::{Boolean, ChunkedColumn, Column, Element, Manager, Result, Table};
 use prefetch_kernels::tpch::column;
@@ -15,14 +18,23 @@ pub(super) struct Destination<'a> {
     pub(super) chunk_rows: usize,
 }
 
-/// Builds one column, holding at most one chunk of it in pageable memory.
-pub(super) struct ChunkBuilder<'a, T: Element> {
+/// A column of any type, while it is being loaded.
+pub(super) trait Growing {
+    fn append(&mut self, array: &dyn Array) -> Result<()>;
+
+    fn finish(self: Box<Self>, table: &mut Table) -> Result<()>;
+}
+
+/// Builds a column of `T` from arrays of `A`, whose values have the same bytes. It holds at most one
+/// chunk in pageable memory.
+pub(super) struct ChunkBuilder<'a, A, T: Element> {
     to: Destination<'a>,
     name: &'static str,
     chunks: ChunkedColumn<T>,
     pending: Vec<T>,
     /// Absent until the first NULL, so that a column without any costs nothing.
     validity: Option<Validity>,
+    arrays: PhantomData<A>,
 }
 
 struct Validity {
@@ -30,23 +42,16 @@ struct Validity {
     pending: Vec<bool>,
 }
 
-impl<'a, T: Element> ChunkBuilder<'a, T> {
-    pub(super) fn new(to: Destination<'a>, name: &'static str) -> Self {
-        Self { to, name, chunks: ChunkedColumn::new(), pending: Vec::new(), validity: None }
-    }
-
-    pub(super) fn append<A: ArrowPrimitiveType>(
-        &mut self,
-        array: &PrimitiveArray<A>,
-        to_device_type: impl Fn(A::Native) -> T,
-    ) -> Result<()> {
+impl<A: ArrowPrimitiveType<Native: Pod>, T: Element + Pod> Growing for ChunkBuilder<'_, A, T> {
+    fn append(&mut self, array: &dyn Array) -> Result<()> {
+        let array = array.as_primitive::<A>();
         if array.null_count() > 0 && self.validity.is_none() {
             self.validity = Some(self.all_valid_so_far()?);
         }
         let mut start = 0;
         while start < array.len() {
             let end = array.len().min(start + self.to.chunk_rows - self.pending.len());
-            self.pending.extend(array.values()[start..end].iter().copied().map(&to_device_type));
+            self.pending.extend_from_slice(bytemuck::cast_slice(&array.values()[start..end]));
             if let Some(validity) = &mut self.validity {
                 validity.pending.extend((start..end).map(|row| array.is_valid(row)));
             }
@@ -58,7 +63,7 @@ impl<'a, T: Element> ChunkBuilder<'a, T> {
         Ok(())
     }
 
-    pub(super) fn finish(mut self, table: &mut Table) -> Result<()> {
+    fn finish(mut self: Box<Self>, table: &mut Table) -> Result<()> {
         if !self.pending.is_empty() {
             self.flush()?;
         }
@@ -67,6 +72,13 @@ impl<'a, T: Element> ChunkBuilder<'a, T> {
             table.insert(&column::validity(self.name), validity.chunks)?;
         }
         Ok(())
+    }
+}
+
+impl<'a, A: ArrowPrimitiveType<Native: Pod>, T: Element + Pod> ChunkBuilder<'a, A, T> {
+    pub(super) fn boxed(to: Destination<'a>, name: &'static str) -> Box<dyn Growing + 'a> {
+        let (chunks, pending) = (ChunkedColumn::new(), Vec::new());
+        Box::new(Self { to, name, chunks, pending, validity: None, arrays: PhantomData })
     }
 
     fn flush(&mut self) -> Result<()> {

@@ -1,4 +1,4 @@
-//! Generates `lineitem`, a part at a time.
+//! Generates the tables, a part at a time.
 
 use std::ops::RangeInclusive;
 use std::sync::Arc;
@@ -6,12 +6,16 @@ use std::sync::Arc;
 use arrow_array::{
     ArrayRef, Date32Array, Decimal64Array, DictionaryArray, Int32Array, RecordBatch, StringArray,
 };
-use prefetch_kernels::tpch::column::{DISCOUNT, PRICE, QUANTITY, SHIP_DATE, TAX};
-use tpchgen::dates::GenerateUtils;
+use prefetch_kernels::tpch::column::{
+    CUSTOMER_KEY, DISCOUNT, LINE_ORDER, ORDER_CUSTOMER, ORDER_DATE, ORDER_KEY, PRICE, QUANTITY,
+    SEGMENT, SHIP_DATE, SHIP_PRIORITY, TAX,
+};
+use tpchgen::dates::{GenerateUtils, TPCHDate};
 use tpchgen::distribution::Distributions;
-use tpchgen::generators::{LineItem, LineItemGenerator, OrderGenerator};
+use tpchgen::generators::{CustomerGenerator, LineItemGenerator, OrderGenerator};
 use tpchgen::text::TextPool;
 
+use super::Relation;
 use super::query::{LINE_STATUS, RETURN_FLAG};
 use crate::parallel::for_each_unordered;
 use crate::{Error, Result};
@@ -23,7 +27,7 @@ const ORDERS_PER_PART: i64 = 4096;
 /// takes seconds and 300 MiB to make.
 const TEXT_POOL_BYTES: i32 = 4096;
 
-/// Makes the standard rows of `lineitem`, with the columns that Q1 and Q6 read.
+/// Makes the standard rows of each [`Relation`], with the columns that the queries read.
 #[derive(Debug)]
 pub struct Generator {
     scale: f64,
@@ -54,42 +58,79 @@ impl Generator {
         })
     }
 
-    /// The number of parts, each of some thousands of rows.
+    /// The number of parts of each table. A part of `lineitem` has some thousands of rows.
     pub fn parts(&self) -> usize {
         self.parts as usize
     }
 
-    /// Makes one part. The parts are independent, and in order they are the whole table.
+    /// Makes one part of a table. The parts are independent, and in order they are the whole table.
     ///
     /// # Panics
     ///
     /// If `index` is not below [`parts`](Self::parts).
-    pub fn part(&self, index: usize) -> RecordBatch {
-        let rows: Vec<LineItem<'_>> = LineItemGenerator::new_with_distributions_and_text_pool(
-            self.scale,
-            self.part_number(index),
-            self.parts,
-            Distributions::static_default(),
-            &self.text,
-        )
-        .into_iter()
-        .collect();
+    pub fn part(&self, relation: Relation, index: usize) -> RecordBatch {
+        let (part, distributions) = (self.part_number(index), Distributions::static_default());
+        // `tpchgen`'s generators are all made alike, but share no trait.
+        macro_rules! rows {
+            ($generator:ident) => {
+                Vec::from_iter(
+                    $generator::new_with_distributions_and_text_pool(
+                        self.scale,
+                        part,
+                        self.parts,
+                        distributions,
+                        &self.text,
+                    )
+                    .iter(),
+                )
+            };
+        }
+        let columns = match relation {
+            Relation::Customer => {
+                let rows = rows!(CustomerGenerator);
+                vec![
+                    (CUSTOMER_KEY, decimals(rows.iter().map(|row| row.c_custkey), 0)),
+                    (SEGMENT, flags(rows.iter().map(|row| row.c_mktsegment))),
+                ]
+            }
+            Relation::Orders => {
+                let rows = rows!(OrderGenerator);
+                vec![
+                    (ORDER_KEY, decimals(rows.iter().map(|row| row.o_orderkey), 0)),
+                    (ORDER_CUSTOMER, decimals(rows.iter().map(|row| row.o_custkey), 0)),
+                    (ORDER_DATE, dates(rows.iter().map(|row| row.o_orderdate))),
+                    (SHIP_PRIORITY, decimals(rows.iter().map(|row| row.o_shippriority.into()), 0)),
+                ]
+            }
+            Relation::Lineitem => {
+                let rows = rows!(LineItemGenerator);
+                vec![
+                    (LINE_ORDER, decimals(rows.iter().map(|row| row.l_orderkey), 0)),
+                    (QUANTITY, decimals(rows.iter().map(|row| row.l_quantity * 100), 2)),
+                    (PRICE, decimals(rows.iter().map(|row| row.l_extendedprice.0), 2)),
+                    (DISCOUNT, decimals(rows.iter().map(|row| row.l_discount.0), 2)),
+                    (TAX, decimals(rows.iter().map(|row| row.l_tax.0), 2)),
+                    (RETURN_FLAG, flags(rows.iter().map(|row| row.l_returnflag))),
+                    (LINE_STATUS, flags(rows.iter().map(|row| row.l_linestatus))),
+                    (SHIP_DATE, dates(rows.iter().map(|row| row.l_shipdate))),
+                ]
+            }
+        };
+        RecordBatch::try_from_iter(columns).expect("every column has a value for each row")
+    }
 
-        let dates = rows.iter().map(|row| row.l_shipdate.to_unix_epoch());
-        RecordBatch::try_from_iter([
-            (QUANTITY, decimals(rows.iter().map(|row| row.l_quantity * 100))),
-            (PRICE, decimals(rows.iter().map(|row| row.l_extendedprice.0))),
-            (DISCOUNT, decimals(rows.iter().map(|row| row.l_discount.0))),
-            (TAX, decimals(rows.iter().map(|row| row.l_tax.0))),
-            (RETURN_FLAG, flags(rows.iter().map(|row| row.l_returnflag))),
-            (LINE_STATUS, flags(rows.iter().map(|row| row.l_linestatus))),
-            (SHIP_DATE, Arc::new(Date32Array::from_iter_values(dates))),
-        ])
-        .expect("every column has a value for each row")
+    pub(super) fn count_rows(&self, relation: Relation) -> Result<u64> {
+        match relation {
+            Relation::Customer => {
+                Ok(CustomerGenerator::calculate_row_count(self.scale, 1, 1) as u64)
+            }
+            Relation::Orders => Ok(OrderGenerator::calculate_row_count(self.scale, 1, 1) as u64),
+            Relation::Lineitem => self.count_lines(),
+        }
     }
 
     /// Counts the rows without making them, by drawing only each order's number of lines.
-    pub(super) fn count_rows(&self) -> Result<u64> {
+    fn count_lines(&self) -> Result<u64> {
         let (base, scale, parts) = (OrderGenerator::SCALE_BASE, self.scale, self.parts);
         let count_part = |index| {
             let part = self.part_number(index);
@@ -114,12 +155,16 @@ impl Generator {
     }
 }
 
-fn decimals(hundredths: impl Iterator<Item = i64>) -> ArrayRef {
-    let array = Decimal64Array::from_iter_values(hundredths).with_precision_and_scale(15, 2);
-    Arc::new(array.expect("DECIMAL(15, 2) fits in 64 bits"))
+fn decimals(units: impl Iterator<Item = i64>, scale: i8) -> ArrayRef {
+    let array = Decimal64Array::from_iter_values(units).with_precision_and_scale(15, scale);
+    Arc::new(array.expect("15 digits fit in 64 bits"))
 }
 
-/// A flag has at most three values, so searching them is faster than hashing.
+fn dates(dates: impl Iterator<Item = TPCHDate>) -> ArrayRef {
+    Arc::new(Date32Array::from_iter_values(dates.map(|date| date.to_unix_epoch())))
+}
+
+/// A flag or a segment has at most five values, so searching them is faster than hashing.
 fn flags<'a>(flags: impl Iterator<Item = &'a str>) -> ArrayRef {
     let mut values = Vec::new();
     let keys = Int32Array::from_iter_values(flags.map(|flag| {

@@ -1,4 +1,4 @@
-//! TPC-H: find or generate `lineitem`, load it once, and query it any number of times.
+//! TPC-H: find or generate a query's tables, load them once, and query them any number of times.
 //!
 //! A [`Source`] knows its size before it is loaded, so that a budget can be chosen from it.
 //!
@@ -14,8 +14,8 @@
 //! let manager = Manager::builder(&ctx).memory(Memory::Spill).budget(budget).build()?;
 //! let stream = ctx.new_stream()?;
 //!
-//! let lineitem = source.load(&manager, &stream, |_rows| ())?;
-//! let mut q1 = lineitem.prepare(Query::Q1, &manager, &stream)?;
+//! let tables = source.load(&manager, &stream, |_rows| ())?;
+//! let mut q1 = tables.prepare(Query::Q1, &manager, &stream)?;
 //! assert_eq!(q1.run(&stream)?.rows.len(), 4);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
@@ -24,13 +24,15 @@ mod answer;
 mod chunks;
 mod generate;
 mod groups;
-mod lineitem;
+mod load;
+mod origin;
 mod query;
 mod source;
+mod tables;
 
 pub use generate::Generator;
-pub use lineitem::{Lineitem, Prepared};
-pub use query::Query;
+pub use query::{Query, Relation};
 pub use source::Source;
+pub use tables::{Prepared, Tables};
 
 pub use crate::{Answer, Value};

@@ -1,22 +1,18 @@
-//! Where `lineitem` comes from, and how it gets to the manager.
+//! A query's tables before they are loaded: how large they are, and how to chunk them.
 
-use std::iter;
 use std::path::Path;
 use std::sync::Arc;
 
-use arrow_array::cast::AsArray;
-use arrow_array::types::{Date32Type, Decimal64Type};
-use arrow_array::{RecordBatch, UInt16Array};
 use cudarc::driver::CudaStream;
-use prefetch_core::{Date32, Decimal64, Manager, Table};
-use prefetch_io::ParquetScan;
-use prefetch_kernels::tpch::column::{GROUP, SHIP_DATE};
+use prefetch_core::Manager;
 
-use super::chunks::{ChunkBuilder, Destination};
+use super::chunks::Destination;
 use super::groups::GroupCoder;
-use super::{Generator, Lineitem, Query};
-use crate::parallel::for_each_unordered;
-use crate::{Error, Result};
+use super::load::load_table;
+use super::origin::Origin;
+use super::query::Column;
+use super::{Generator, Query, Relation, Tables};
+use crate::Result;
 
 /// The length of a chunk when nothing will spill: long enough to hide the cost of a launch.
 const RESIDENT_CHUNK_ROWS: usize = 1 << 23;
@@ -24,58 +20,61 @@ const RESIDENT_CHUNK_ROWS: usize = 1 << 23;
 /// Under an absurd budget, failing at the first launch beats making a chunk of every row.
 const LEAST_CHUNK_ROWS: usize = 512;
 
-/// The columns of `lineitem` that one query reads, found and measured but not yet loaded.
+/// The columns that one query reads, found and measured but not yet loaded.
 #[derive(Debug)]
 pub struct Source {
-    origin: Origin,
     query: Query,
-    rows: u64,
-    nullable_columns: u64,
+    tables: Vec<Found>,
 }
 
 #[derive(Debug)]
-enum Origin {
-    Parquet(ParquetScan),
-    Generated(Generator),
+struct Found {
+    relation: Relation,
+    columns: &'static [Column],
+    origin: Origin,
+    rows: u64,
 }
 
 impl Source {
-    /// Reads the footers of a Parquet file, of `lineitem.parquet` or `lineitem/` in a folder, or
-    /// else of that folder's own files.
+    /// Reads the footers of each table in a folder: `lineitem.parquet` or `lineitem/`, and so on.
+    /// For a query of one table, `path` may instead be a file of it, or a folder of such files.
     ///
     /// # Errors
     ///
-    /// If there is no such table, or it lacks a column that `query` reads.
+    /// If a table is missing, or lacks a column that `query` reads.
     pub fn parquet(path: impl AsRef<Path>, query: Query) -> Result<Self> {
-        let scan = open_table(path.as_ref(), "lineitem", query)?;
-        // A NULL flag is a group of its own, and needs no validity bit.
-        let nullable = query.decimals().iter().chain([&SHIP_DATE]);
-        let nullable_columns = nullable.filter(|name| scan.declares_nulls(name)).count() as u64;
-        Ok(Self { rows: scan.rows(), origin: Origin::Parquet(scan), query, nullable_columns })
+        let only = query.tables().len() == 1;
+        Self::new(query, |table, columns| Origin::open(path.as_ref(), table.name(), columns, only))
     }
 
-    /// Stands for the standard table at this scale factor.
+    /// Stands for the standard tables at this scale factor.
     ///
     /// # Errors
     ///
     /// If `scale` is not among [`Generator::SCALES`].
     pub fn generated(scale: f64, query: Query) -> Result<Self> {
-        let generator = Generator::new(scale)?;
-        let rows = generator.count_rows()?;
-        Ok(Self { origin: Origin::Generated(generator), query, rows, nullable_columns: 0 })
+        let generator = Arc::new(Generator::new(scale)?);
+        Self::new(query, |relation, _| Ok(Origin::Generated(Arc::clone(&generator), relation)))
     }
 
-    /// The number of rows.
+    fn new(query: Query, find: impl Fn(Relation, &[Column]) -> Result<Origin>) -> Result<Self> {
+        let tables = query.tables().iter().map(|&(relation, columns)| {
+            let origin = find(relation, columns)?;
+            Ok(Found { relation, columns, rows: origin.count_rows()?, origin })
+        });
+        Ok(Self { query, tables: tables.collect::<Result<_>>()? })
+    }
+
+    /// The number of rows in all of its tables.
     pub fn rows(&self) -> u64 {
-        self.rows
+        self.tables.iter().map(|table| table.rows).fold(0, u64::saturating_add)
     }
 
     /// The size that the columns will have on the device. It leaves out the validity bits of a
     /// column whose NULLs no footer declares.
     pub fn data_bytes(&self) -> usize {
-        let values = self.rows.saturating_mul(self.query.row_bytes() as u64);
-        let validity = self.rows.div_ceil(8) * self.nullable_columns;
-        values.saturating_add(validity).try_into().unwrap_or(usize::MAX)
+        let bytes = self.tables.iter().map(Found::bytes).fold(0, u64::saturating_add);
+        bytes.try_into().unwrap_or(usize::MAX)
     }
 
     /// Decodes or generates the rows on every core, and hands them to `manager` chunk by chunk,
@@ -89,41 +88,22 @@ impl Source {
         manager: &Manager,
         stream: &Arc<CudaStream>,
         mut progress: impl FnMut(u64),
-    ) -> Result<Lineitem> {
+    ) -> Result<Tables> {
         let to = Destination { manager, stream, chunk_rows: self.chunk_rows(manager) };
-        let names = self.query.decimals();
-        let mut decimals: Vec<_> = names.iter().map(|name| ChunkBuilder::new(to, name)).collect();
-        let mut dates = ChunkBuilder::new(to, SHIP_DATE);
-        let mut groups = ChunkBuilder::new(to, GROUP);
-
-        let coder = GroupCoder::default();
-        let with_codes = |batch: Result<RecordBatch>| {
-            let batch = batch?;
-            let codes = if self.query.is_grouped() { coder.encode(&batch)? } else { Vec::new() };
-            Ok((batch, UInt16Array::from(codes)))
-        };
-        let produce = |part| self.origin.read(part).map(with_codes);
-        for_each_unordered(self.origin.parts(), produce, |(batch, codes)| {
-            for (column, name) in decimals.iter_mut().zip(names) {
-                column.append(batch[name].as_primitive::<Decimal64Type>(), Decimal64::<2>)?;
-            }
-            dates.append(batch[SHIP_DATE].as_primitive::<Date32Type>(), Date32)?;
-            groups.append(&codes, |code| code)?;
-            progress(batch.num_rows() as u64);
-            Ok(())
-        })?;
-
-        let mut table = Table::new();
-        decimals.into_iter().try_for_each(|column| column.finish(&mut table))?;
-        dates.finish(&mut table)?;
-        if self.query.is_grouped() {
-            groups.finish(&mut table)?;
+        let (mut tables, coder) = (Vec::new(), GroupCoder::default());
+        for Found { relation, columns, origin, .. } in &self.tables {
+            tables.push((*relation, load_table(origin, columns, to, &coder, &mut progress)?));
         }
-        Ok(Lineitem { table, groups: coder.finish() })
+        Ok(Tables { tables, groups: coder.finish() })
     }
 
     fn chunk_rows(&self, manager: &Manager) -> usize {
-        let (budget, row_bytes) = (manager.budget(), self.query.row_bytes());
+        if self.query == Query::Q3 {
+            // Its launches take one column at a time, and its scratch space may spill any of them.
+            let rows = manager.chunk_rows(size_of::<i64>());
+            return rows.clamp(LEAST_CHUNK_ROWS, RESIDENT_CHUNK_ROWS);
+        }
+        let (budget, row_bytes) = (manager.budget(), self.tables[0].row_bytes());
         let spilling = manager.chunk_rows(row_bytes).max(LEAST_CHUNK_ROWS);
         // The slack is for padding, totals and undeclared validity bits.
         if self.data_bytes() > budget - budget / 32 {
@@ -135,42 +115,15 @@ impl Source {
     }
 }
 
-impl Origin {
-    fn parts(&self) -> usize {
-        match self {
-            Self::Parquet(scan) => scan.row_groups(),
-            Self::Generated(generator) => generator.parts(),
-        }
+impl Found {
+    /// The size of a row on the device, without its validity bits.
+    fn row_bytes(&self) -> usize {
+        self.columns.iter().map(|(_, form)| form.bytes()).sum()
     }
 
-    fn read(&self, part: usize) -> Box<dyn Iterator<Item = Result<RecordBatch>> + '_> {
-        match self {
-            Self::Parquet(scan) => match scan.read(part) {
-                Ok(batches) => Box::new(batches.map(|batch| Ok(batch?))),
-                Err(error) => Box::new(iter::once(Err(error.into()))),
-            },
-            Self::Generated(generator) => Box::new(iter::once(Ok(generator.part(part)))),
-        }
-    }
-}
-
-fn open_table(path: &Path, table: &str, query: Query) -> Result<ParquetScan> {
-    let open = |path| ParquetScan::open(path, &query.columns());
-    let (file, folder) = (path.join(format!("{table}.parquet")), path.join(table));
-    match (file.exists(), folder.is_dir()) {
-        (true, false) => Ok(open(&*file)?),
-        (false, true) => Ok(open(&*folder)?),
-        (false, false) if path.is_dir() => open(path).map_err(|cause| {
-            Error::Input(format!(
-                "{} has no {table}.parquet and no {table}/, so its own files were read as \
-                 {table}: {cause}",
-                path.display()
-            ))
-        }),
-        (false, false) => Ok(open(path)?),
-        (true, true) => Err(Error::Input(format!(
-            "{} has both {table}.parquet and {table}/; give the path of the one to read",
-            path.display()
-        ))),
+    fn bytes(&self) -> u64 {
+        let has_bits = |(name, form): &&Column| !form.is_code() && self.origin.declares_nulls(name);
+        let bits = self.rows.div_ceil(8) * self.columns.iter().filter(has_bits).count() as u64;
+        self.rows.saturating_mul(self.row_bytes() as u64).saturating_add(bits)
     }
 }

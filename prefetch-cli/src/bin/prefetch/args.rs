@@ -33,7 +33,7 @@ pub struct RunArgs {
     /// What to run
     pub workload: Workload,
 
-    /// A Parquet file, or a folder with lineitem.parquet or lineitem/; for cholesky, a .npy file [default: generate the data]
+    /// A Parquet file, or a folder with lineitem.parquet or lineitem/ (for q3, also orders and customer); for cholesky, a .npy file [default: generate the data]
     #[arg(long, value_name = "FILE|DIR")]
     pub input: Option<PathBuf>,
 
@@ -76,7 +76,7 @@ pub struct RunArgs {
 impl RunArgs {
     pub fn passes(&self) -> u32 {
         self.passes.unwrap_or(match self.workload {
-            Workload::Q1 | Workload::Q6 => 3,
+            Workload::Q1 | Workload::Q6 | Workload::Q3 => 3,
             Workload::Cholesky => 1,
         })
     }
@@ -132,6 +132,8 @@ pub enum Workload {
     Q1,
     /// TPC-H Q6: one filtered sum
     Q6,
+    /// TPC-H Q3: two joins, a group-by, and its top ten
+    Q3,
     /// The Cholesky factorisation of a matrix, in tiles
     Cholesky,
 }

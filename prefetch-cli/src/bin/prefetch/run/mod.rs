@@ -23,6 +23,7 @@ pub fn run(args: &RunArgs) -> Result<()> {
     let target = Target::open(args.shared.device)?;
     let report = match args.workload {
         Workload::Q1 => tpch::run(&target, args, Query::Q1),
+        Workload::Q3 => tpch::run(&target, args, Query::Q3),
         Workload::Q6 => tpch::run(&target, args, Query::Q6),
         Workload::Cholesky => cholesky::run(&target, args),
     };

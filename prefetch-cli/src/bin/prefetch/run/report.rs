@@ -31,6 +31,7 @@ impl Report {
         let cell = |value: &Value| match value {
             Value::Text(text) => Cell::text(text),
             Value::Decimal(digits) => Cell::number(digits),
+            Value::Integer(integer) => Cell::number(integer),
             Value::Count(count) => Cell::number(count),
             Value::Float(number) => Cell::number(format!("{number:?}")),
             _ => Cell::text("NULL"),

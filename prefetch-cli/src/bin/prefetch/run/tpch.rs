@@ -1,4 +1,4 @@
-//! The TPC-H queries that scan `lineitem`.
+//! The TPC-H queries.
 
 use prefetch_cli::tpch::{Query, Source};
 
@@ -22,11 +22,11 @@ pub fn run(target: &Target, args: &RunArgs, query: Query) -> Result<Report> {
     let job = Job::start(target, args, needs)?;
 
     let loading = progress::bar("loading rows", source.rows());
-    let lineitem = source.load(&job.manager, &job.stream, |rows| loading.inc(rows))?;
-    let mut prepared = lineitem.prepare(query, &job.manager, &job.stream)?;
+    let tables = source.load(&job.manager, &job.stream, |rows| loading.inc(rows))?;
+    let mut prepared = tables.prepare(query, &job.manager, &job.stream)?;
     drop(loading);
 
     let (passes, result) = job.repeat(|| Ok(prepared.run(&job.stream)?))?;
-    let data_bytes = lineitem.table().size_bytes();
+    let data_bytes = tables.size_bytes();
     job.report(Outcome { rows: source.rows(), data_bytes, passes, result })
 }

@@ -1,7 +1,7 @@
-//! Writes the columns of `lineitem` that Q1 and Q6 read, as a folder of Parquet files.
+//! Writes the TPC-H columns that the queries read, as a folder of Parquet files for each table.
 //!
 //! ```text
-//! cargo run --release --example write_lineitem -- --scale 30 tpch
+//! cargo run --release --example write_tpch -- --scale 30 tpch
 //! cargo run --release -- run q1 --input tpch
 //! ```
 
@@ -17,32 +17,34 @@ use clap::Parser;
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
-use prefetch_cli::tpch::Generator;
+use prefetch_cli::tpch::{Generator, Relation};
 use prefetch_kernels::tpch::column::PRICE;
 
 type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 
-/// Writes FOLDER/lineitem/part-*.parquet, one file for each core.
+/// Writes part-*.parquet, one file for each core, in FOLDER/lineitem, orders and customer.
 #[derive(Parser)]
 struct Args {
     /// The scale factor, at which 1 is about six million rows
     #[arg(long, default_value_t = 1.0)]
     scale: f64,
-    /// Where to make the table
+    /// Where to make the tables
     folder: PathBuf,
 }
 
 fn main() -> ExitCode {
     let args = Args::parse();
-    let folder = args.folder.join("lineitem");
-    if let Err(error) = write_table(args.scale, &folder) {
-        eprintln!("error: cannot write {}: {error}", folder.display());
-        return ExitCode::FAILURE;
+    for relation in [Relation::Lineitem, Relation::Orders, Relation::Customer] {
+        let folder = args.folder.join(relation.name());
+        if let Err(error) = write_table(args.scale, relation, &folder) {
+            eprintln!("error: cannot write {}: {error}", folder.display());
+            return ExitCode::FAILURE;
+        }
     }
     ExitCode::SUCCESS
 }
 
-fn write_table(scale: f64, folder: &Path) -> Result<()> {
+fn write_table(scale: f64, relation: Relation, folder: &Path) -> Result<()> {
     let generator = &Generator::new(scale)?;
     fs::create_dir_all(folder)?;
     // Files left from another run would be read as part of this table.
@@ -56,7 +58,7 @@ fn write_table(scale: f64, folder: &Path) -> Result<()> {
         let spawn = |file| {
             let path = folder.join(format!("part-{file:04}.parquet"));
             let share = file * parts / files..(file + 1) * parts / files;
-            scope.spawn(move || write_file(&path, share.map(|part| generator.part(part))))
+            scope.spawn(move || write_file(&path, share.map(|part| generator.part(relation, part))))
         };
         let writers: Vec<_> = (0..files).map(spawn).collect();
         writers.into_iter().try_for_each(|writer| writer.join().expect("a writer panicked"))

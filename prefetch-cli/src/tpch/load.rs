@@ -1,0 +1,72 @@
+//! Turns one table's batches into columns under a manager.
+
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::{Date32Type, Decimal64Type, Int32Type, UInt8Type, UInt16Type};
+use arrow_array::{Array, ArrayRef, RecordBatch, UInt8Array, UInt16Array};
+use prefetch_core::{Date32, Decimal64, Table};
+use prefetch_kernels::tpch::column::SEGMENTS;
+
+use super::chunks::{ChunkBuilder, Destination, Growing};
+use super::groups::GroupCoder;
+use super::origin::Origin;
+use super::query::{Column, Form};
+use crate::Result;
+use crate::parallel::for_each_unordered;
+
+/// Decodes or generates on every core, so the rows come in no fixed order.
+pub(super) fn load_table(
+    origin: &Origin,
+    columns: &[Column],
+    to: Destination<'_>,
+    coder: &GroupCoder,
+    progress: &mut dyn FnMut(u64),
+) -> Result<Table> {
+    let mut growing: Vec<_> = columns.iter().map(|&column| builder(to, column)).collect();
+    let arrays_of = |batch: Result<RecordBatch>| -> Result<Vec<_>> {
+        let batch = batch?;
+        columns.iter().map(|&column| encode(&batch, column, coder)).collect()
+    };
+    for_each_unordered(
+        origin.parts(),
+        |part| origin.read(part).map(arrays_of),
+        |arrays| {
+            growing.iter_mut().zip(&arrays).try_for_each(|(column, array)| column.append(array))?;
+            progress(arrays[0].len() as u64);
+            Ok(())
+        },
+    )?;
+
+    let mut table = Table::new();
+    growing.into_iter().try_for_each(|column| column.finish(&mut table))?;
+    Ok(table)
+}
+
+/// Strings become codes, so that the device holds none.
+fn encode(batch: &RecordBatch, (name, form): Column, coder: &GroupCoder) -> Result<ArrayRef> {
+    Ok(match form {
+        Form::Flags => Arc::new(UInt16Array::from(coder.encode(batch)?)),
+        Form::Segment => Arc::new(segment_codes(&batch[name])),
+        Form::Integer | Form::Money | Form::Date => Arc::clone(&batch[name]),
+    })
+}
+
+fn segment_codes(segments: &dyn Array) -> UInt8Array {
+    const OTHER: u8 = u8::MAX;
+    let segments = segments.as_dictionary::<Int32Type>();
+    let code = |text| SEGMENTS.iter().position(|&known| Some(known) == text);
+    let codes: Vec<_> = segments.values().as_string::<i32>().iter().map(code).collect();
+    let codes = segments.keys().iter().map(|key| codes[key? as usize]);
+    UInt8Array::from_iter_values(codes.map(|code| code.map_or(OTHER, |code| code as u8)))
+}
+
+fn builder(to: Destination<'_>, (name, form): Column) -> Box<dyn Growing + '_> {
+    match form {
+        Form::Integer => ChunkBuilder::<Decimal64Type, i64>::boxed(to, name),
+        Form::Money => ChunkBuilder::<Decimal64Type, Decimal64<2>>::boxed(to, name),
+        Form::Date => ChunkBuilder::<Date32Type, Date32>::boxed(to, name),
+        Form::Segment => ChunkBuilder::<UInt8Type, u8>::boxed(to, name),
+        Form::Flags => ChunkBuilder::<UInt16Type, u16>::boxed(to, name),
+    }
+}
