@@ -174,15 +174,23 @@ fn part_of_a_spilled_tile_moves_alone_and_leaves_the_rest() -> Result<()> {
     Ok(())
 }
 
-/// Run with `--nocapture`, this prints the table in docs/cholesky.md.
+/// The tiles loaded and written for a matrix of 16 tiles across: 136 tiles, and 816 tasks. This is
+/// with the plain kernels, since the size of cuSOLVER's scratch space is for it to choose.
+fn traffic(room: usize, configure: impl Fn(ManagerBuilder) -> ManagerBuilder) -> (u64, u64) {
+    let trial = factor(&positive_definite(16 * 16), 16, room, configure).pop().unwrap();
+    trial.factor.unwrap();
+    (trial.loaded, trial.written)
+}
+
+/// With `--nocapture`, this and the next print the tables of docs/cholesky.md.
 #[test]
-fn traffic_is_low_under_every_policy() {
-    let a = positive_definite(16 * 32);
-    for room in [136, 135, 90, 68, 34, 17, 8] {
-        for policy in POLICIES {
-            for Trial { loaded, written, .. } in factor(&a, 32, room, |b| b.policy(policy)) {
-                println!("{room} of 136 tiles, {policy}: {loaded} loaded, {written} written");
-            }
-        }
+fn traffic_falls_with_the_root_of_the_budget() {
+    for room in [90, 68, 34, 17, 8] {
+        let [planned, auto, lru] = POLICIES.map(|policy| traffic(room, |b| b.policy(policy)));
+        println!("{room} tiles fit: planned {planned:?}, auto {auto:?}, lru {lru:?}");
+        // Beyond the first loads, a task in a square block costs two tiles over the block's side.
+        let reloads = if room >= 68 { 0.0 } else { 2.2 * 816.0 / (room as f64).sqrt() };
+        assert!(planned.0 <= 136 + reloads as u64 && planned.1 <= 136);
+        assert!(auto.0.max(lru.0) <= 2 * planned.0);
     }
 }
