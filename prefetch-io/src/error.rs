@@ -21,6 +21,16 @@ pub enum Error {
         cause: io::Error,
     },
 
+    /// The system could not make or write a file.
+    #[error("cannot write {}: {cause}; check the path, its permissions and the free space", path.display())]
+    #[non_exhaustive]
+    Unwritable {
+        /// The file.
+        path: PathBuf,
+        /// What the system said.
+        cause: io::Error,
+    },
+
     /// Memory or the driver failed, or the arguments of a call do not fit together.
     #[error(transparent)]
     Core(#[from] prefetch_core::Error),
@@ -102,6 +112,10 @@ impl Error {
 
     pub(crate) fn invalid(path: &Path, problem: impl Into<String>) -> Self {
         Self::Invalid { path: path.to_owned(), problem: problem.into() }
+    }
+
+    pub(crate) fn argument(problem: String) -> Self {
+        Self::Core(prefetch_core::Error::InvalidArgument(problem))
     }
 
     pub(crate) fn changed(path: &Path) -> Self {

@@ -21,18 +21,23 @@
 
 mod arrow;
 mod convert;
+pub mod device;
 mod error;
+pub mod export;
 mod file;
+mod files;
 mod listing;
 #[cfg(feature = "remote")]
 mod remote;
 mod scan;
 mod settings;
 mod source;
+mod transfer;
 
 pub use arrow::{ArrayParts, ArrowType, DeviceArray, DeviceBatch, TableSchema};
 pub use convert::ColumnType;
 pub use error::{Error, Result};
+pub use files::{CuFile, File, Files, FilesBuilder, Pending};
 /// The version of `object_store` whose stores [`Location::in_store`] takes.
 #[cfg(feature = "remote")]
 pub use object_store;
@@ -40,3 +45,4 @@ pub use object_store;
 pub use remote::RemoteOptions;
 pub use scan::{Batches, ParquetScan};
 pub use source::{Location, Source};
+pub use transfer::{Contents, Target};

@@ -103,6 +103,11 @@ impl<'a, T: DataType, M: Mode> View<'a, T, M> {
         bytes
     }
 
+    /// The manager that its column belongs to.
+    pub fn manager(&self) -> &'a Manager {
+        self.region.array.manager()
+    }
+
     /// The same rows, read-only.
     pub fn view(&self) -> View<'_, T> {
         View::new(self.region)

@@ -15,7 +15,7 @@ mod typed;
 pub use self::array::{ArrayParts, DeviceArray};
 pub use self::batch::DeviceBatch;
 pub(crate) use self::batch::record_batch;
-pub(crate) use self::layout::{check_sizes, child_types};
+pub(crate) use self::layout::{check_sizes, child_types, offset_width};
 pub use self::table::TableSchema;
 pub(crate) use self::trim::trim;
 pub use self::typed::ArrowType;

@@ -43,8 +43,9 @@ impl Remote {
         Self::new(Arc::clone(store), Some(&key), path, options)
     }
 
-    /// `path` is `bucket/key`. As in Amazon's own tools, the key is not percent-encoded.
-    pub fn s3(path: &str, name: PathBuf, options: &RemoteOptions) -> Result<Self> {
+    /// As in Amazon's own tools, the key is not percent-encoded.
+    pub fn s3(url: &str, name: PathBuf, options: &RemoteOptions) -> Result<Self> {
+        let path = url.split_once("://").map_or(url, |(_, path)| path);
         let (bucket, key) = path.split_once('/').unwrap_or((path, ""));
         if !s3::is_label(bucket) {
             let problem = "does not name a bucket; write s3://bucket/key, and put credentials in \

@@ -94,22 +94,33 @@ impl Location {
         Ok(files)
     }
 
+    /// Its path, if it is on this machine.
+    pub(crate) fn local_path(&self) -> Option<&Path> {
+        #[cfg(feature = "remote")]
+        if self.store.is_some() {
+            return None;
+        }
+        match self.url() {
+            Some((scheme, path)) => scheme.eq_ignore_ascii_case("file").then_some(path.as_ref()),
+            None => Some(&self.text),
+        }
+    }
+
     fn place(&self) -> Result<Place<'_>> {
+        if let Some(path) = self.local_path() {
+            return Ok(Place::Local(path));
+        }
         #[cfg(feature = "remote")]
         if let Some(store) = &self.store {
             return Remote::in_store(store, self.name(), &self.options).map(Place::Remote);
         }
-        let Some((scheme, rest)) = self.url() else {
-            return Ok(Place::Local(&self.text));
-        };
-        let problem = match &*scheme.to_ascii_lowercase() {
-            "file" => return Ok(Place::Local(rest.as_ref())),
+        let scheme = self.url().map(|(scheme, _)| scheme.to_ascii_lowercase());
+        let problem = match scheme.as_deref() {
             #[cfg(feature = "remote")]
-            "s3" | "s3a" => return Remote::s3(rest, self.name(), &self.options).map(Place::Remote),
-            #[cfg(feature = "remote")]
-            "http" | "https" => {
+            Some(scheme @ ("s3" | "s3a" | "http" | "https")) => {
+                let remote = if scheme.starts_with("s3") { Remote::s3 } else { Remote::http };
                 let url = self.text.to_string_lossy();
-                return Remote::http(&url, self.name(), &self.options).map(Place::Remote);
+                return remote(&url, self.name(), &self.options).map(Place::Remote);
             }
             _ if cfg!(feature = "remote") => {
                 "is a kind of URL that is not supported; give a path, s3://, http:// or https://"

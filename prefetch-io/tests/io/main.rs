@@ -5,6 +5,7 @@ mod bad_input;
 mod card;
 mod files;
 mod folders;
+mod memory;
 #[cfg(feature = "remote")]
 mod remote;
 mod samples;

@@ -2,5 +2,5 @@
 
 mod http;
 mod s3;
-mod s3_server;
-mod web_server;
+pub mod s3_server;
+pub mod web_server;

@@ -1,0 +1,86 @@
+//! Buffers to and from vectors, Arrow's buffers and columns.
+
+use std::panic::AssertUnwindSafe;
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+use bytemuck::Pod;
+use cudarc::driver::CudaStream;
+use prefetch_core::{Column, DeviceVec, Element, Manager};
+
+use super::{Buffer, MemoryManager};
+use crate::transfer::Held;
+use crate::{Error, Result};
+
+impl Buffer {
+    /// The bytes of a column, read-only and with no copy. They are brought to the device in the
+    /// order of `stream`, and pinned there until the last clone is dropped.
+    ///
+    /// # Errors
+    /// If the column does not fit the budget beside what is pinned, or the driver fails.
+    pub fn from_column<T: Element + Pod>(
+        column: Arc<Column<T>>,
+        stream: &Arc<CudaStream>,
+    ) -> Result<Self> {
+        let (memory, len) =
+            (MemoryManager::budgeted(column.manager(), stream), column.size_bytes());
+        let (held, addresses) = Held::reading(column, |column| vec![column], stream)?;
+        if memory.is_host_readable() {
+            stream.synchronize()?;
+        }
+        // SAFETY: the column is pinned, and nothing can write it while it is shared.
+        Ok(unsafe { Self::from_raw(&memory, addresses[0], len, held) })
+    }
+
+    /// A copy as a column, which can spill. A copy within one GPU does not cross the link.
+    ///
+    /// # Errors
+    /// If the bytes are not a whole number of values, or memory or the driver fails. Unless they are
+    /// in host or pinned memory, they must fit the budget.
+    pub fn to_column<T: Element + Pod>(
+        &self,
+        manager: &Manager,
+        stream: &Arc<CudaStream>,
+    ) -> Result<Column<T>> {
+        let (len, width) = (self.len(), size_of::<T>());
+        if len.checked_rem(width) != Some(0) {
+            let problem = format!("{len} bytes are not a whole number of {width}-byte values");
+            return Err(Error::argument(problem));
+        }
+        let memory = self.memory_manager();
+        if let Some(bytes) = self.as_host().filter(|_| memory.device() == super::Device::Cpu) {
+            memory.stream().map_or(Ok(()), |stream| stream.synchronize())?;
+            return Ok(Column::from_slice(manager, stream, bytes)?.into_values(len / width)?);
+        }
+        let mut column = DeviceVec::uninit(manager, stream, len / width)?;
+        memory.staging().copy(self, &mut column)?;
+        Ok(column.into())
+    }
+
+    /// The same bytes for arrow-rs, with no copy, if the CPU can read them.
+    pub fn to_arrow(&self) -> Option<arrow_buffer::Buffer> {
+        let bytes = NonNull::from(self.as_host()?);
+        let owner = Arc::new(AssertUnwindSafe(self.clone()));
+        // SAFETY: the clone keeps the bytes, and keeps every other buffer from writing them.
+        Some(unsafe {
+            arrow_buffer::Buffer::from_custom_allocation(bytes.cast(), bytes.len(), owner)
+        })
+    }
+}
+
+/// Takes the vector's memory, which may still be written.
+impl From<Vec<u8>> for Buffer {
+    fn from(mut bytes: Vec<u8>) -> Self {
+        let (address, len) = (bytes.as_mut_ptr() as u64, bytes.len());
+        // SAFETY: a vector's bytes stay where they are, and it is now the buffer's alone.
+        unsafe { Self::new(MemoryManager::host(), address, len, Box::new(bytes), true) }
+    }
+}
+
+/// Shares its memory, read-only.
+impl From<arrow_buffer::Buffer> for Buffer {
+    fn from(bytes: arrow_buffer::Buffer) -> Self {
+        // SAFETY: Arrow's buffers neither move nor change.
+        unsafe { Self::from_raw(&MemoryManager::host(), bytes.as_ptr() as u64, bytes.len(), bytes) }
+    }
+}

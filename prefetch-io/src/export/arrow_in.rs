@@ -1,0 +1,157 @@
+//! Imports arrays and batches through the Arrow C Device Data Interface.
+
+use std::sync::Arc;
+
+use arrow_data::ffi::FFI_ArrowArray;
+use arrow_data::layout;
+use arrow_schema::ffi::FFI_ArrowSchema;
+use arrow_schema::{DataType, Schema};
+use cudarc::driver::sys::CUevent;
+use cudarc::driver::{CudaStream, result};
+use prefetch_core::Manager;
+
+use super::{ArrowDeviceArray, memory_of};
+use crate::arrow::child_types;
+use crate::device::{Buffer, MemoryManager};
+use crate::{ArrayParts, DeviceArray, DeviceBatch, Error, Result};
+
+impl ArrowDeviceArray {
+    /// A copy under the budget of `manager`, where it can spill. It is made after the event, and is
+    /// complete when this returns, so the producer's array may then be released. Data on the GPU is
+    /// copied within the GPU. [`DeviceArray::validate`] checks offsets and keys.
+    ///
+    /// # Errors
+    /// If it is released, is on another GPU or an unknown device, or does not have the buffers and
+    /// children of its type; or if memory or the driver fails.
+    ///
+    /// # Safety
+    /// Its pointers, and those of `schema`, must be valid as the interface requires, for an array
+    /// of that schema.
+    pub unsafe fn to_array(
+        &self,
+        schema: &FFI_ArrowSchema,
+        manager: &Manager,
+        stream: &Arc<CudaStream>,
+    ) -> Result<DeviceArray> {
+        // SAFETY: the caller's promise is the same.
+        let import = unsafe { Import::new(self, schema, manager, stream) }?;
+        import.array(&self.array, &schema.try_into()?, 0, self.array.len())
+    }
+
+    /// The same for a record batch, which is a struct with no nulls.
+    ///
+    /// # Errors
+    /// As for [`to_array`](Self::to_array), and if it is no such struct.
+    ///
+    /// # Safety
+    /// As for [`to_array`](Self::to_array).
+    pub unsafe fn to_batch(
+        &self,
+        schema: &FFI_ArrowSchema,
+        manager: &Manager,
+        stream: &Arc<CudaStream>,
+    ) -> Result<DeviceBatch> {
+        // SAFETY: the caller's promise is the same.
+        let import = unsafe { Import::new(self, schema, manager, stream) }?;
+        let (root, schema) = (&self.array, Schema::try_from(schema)?);
+        let data_type = DataType::Struct(schema.fields().clone());
+        check_shape(root, &data_type, 0, root.len())?;
+        if import.validity(root, 0, root.len())?.is_some() {
+            return Err(Error::Arrow("a struct with nulls is no batch; use `to_array`".into()));
+        }
+        let columns = schema.fields().iter().enumerate().map(|(index, field)| {
+            import.array(root.child(index), field.data_type(), root.offset(), root.len())
+        });
+        let columns = columns.collect::<Result<_>>()?;
+        DeviceBatch::try_new(Arc::new(schema), columns, root.len())
+    }
+}
+
+/// There is one only for an array whose pointers are valid, and whose event has passed.
+pub(super) struct Import<'a> {
+    pub memory: MemoryManager,
+    manager: &'a Manager,
+    pub stream: &'a Arc<CudaStream>,
+}
+
+impl<'a> Import<'a> {
+    /// # Safety
+    /// As for [`ArrowDeviceArray::to_array`], and it may be used only on the nodes of `array`.
+    unsafe fn new(
+        array: &ArrowDeviceArray,
+        schema: &FFI_ArrowSchema,
+        manager: &'a Manager,
+        stream: &'a Arc<CudaStream>,
+    ) -> Result<Self> {
+        if array.array.is_released() || schema.release().is_none() {
+            return Err(Error::Arrow("the array to import, or its schema, is released".into()));
+        }
+        let memory = memory_of(array.device_type, array.device_id, Some(stream))?;
+        stream.context().bind_to_thread()?;
+        // SAFETY: for CUDA's kinds of memory, it is null or points to a live event.
+        unsafe {
+            if let Some(&event) = array.sync_event.cast::<CUevent>().as_ref()
+                && memory.kind().is_some()
+            {
+                result::event::synchronize(event)?;
+            }
+        }
+        Ok(Self { memory, manager, stream })
+    }
+
+    /// The `len` rows of `array` that follow the first `skip`.
+    fn array(
+        &self,
+        array: &FFI_ArrowArray,
+        data_type: &DataType,
+        skip: usize,
+        len: usize,
+    ) -> Result<DeviceArray> {
+        check_shape(array, data_type, skip, len)?;
+        let offset = array.offset() + skip;
+        let has_slot = layout(data_type).can_contain_null_mask;
+        let validity = if has_slot { self.validity(array, skip, len)? } else { None };
+        let column = |bytes: &Buffer| bytes.to_column(self.manager, self.stream);
+        let children = child_types(data_type).into_iter().enumerate().map(|(index, data_type)| {
+            let child = array.dictionary().unwrap_or_else(|| array.child(index));
+            self.array(child, data_type, 0, child.len())
+        });
+        let buffers = self.buffers(array, data_type, offset + len)?;
+        DeviceArray::try_new(ArrayParts {
+            data_type: data_type.clone(),
+            len,
+            offset,
+            null_count: validity.as_ref().map_or(0, |(_, nulls)| *nulls),
+            validity: validity.map(|(bits, _)| column(&bits)).transpose()?,
+            buffers: buffers.iter().map(column).collect::<Result<_>>()?,
+            children: children.collect::<Result<_>>()?,
+        })
+    }
+}
+
+/// Checks all that can be without reading a buffer, so that arrow-rs's accessors cannot panic.
+fn check_shape(
+    array: &FFI_ArrowArray,
+    data_type: &DataType,
+    skip: usize,
+    len: usize,
+) -> Result<()> {
+    let layout = layout(data_type);
+    let buffers = layout.buffers.len()
+        + usize::from(layout.can_contain_null_mask)
+        + usize::from(layout.variadic);
+    let is_dictionary = matches!(data_type, DataType::Dictionary(..));
+    let children = child_types(data_type).len() - usize::from(is_dictionary);
+    let problem = if array.offset().saturating_add(array.len()) > isize::MAX.cast_unsigned() {
+        "has a negative length or offset".into()
+    } else if skip.saturating_add(len) > array.len() {
+        format!("has {} rows, fewer than its batch", array.len())
+    } else if array.num_buffers() < buffers || (array.num_buffers() > buffers && !layout.variadic) {
+        format!("has {} buffers, not {buffers}", array.num_buffers())
+    } else if array.num_children() != children || array.dictionary().is_some() != is_dictionary {
+        "does not have the children or the dictionary of that type".into()
+    } else {
+        return Ok(());
+    };
+    Err(Error::Arrow(format!("the array of {data_type} to import {problem}; check its schema")))
+}

@@ -1,0 +1,57 @@
+//! The way through cuFile: the real library on a GPU, and a stand-in of ours on the simulator.
+
+use std::fs;
+use std::process::Command;
+
+use libloading::Library;
+use prefetch_io::{CuFile, Files};
+
+use super::transfers::file_of;
+use super::{Gpu, LARGE, bytes_of};
+use crate::files::assert_fails_with;
+use crate::sources::noise;
+
+/// Once it is loaded, the loader gives it to whoever asks for its soname.
+fn load_stand_in() -> Library {
+    let folder = tempfile::tempdir().unwrap();
+    let (source, library) = (folder.path().join("cufile.c"), folder.path().join("libcufile.so"));
+    fs::write(&source, include_str!("cufile.c")).unwrap();
+    let mut compile = Command::new("cc");
+    compile.args(["-shared", "-fPIC", "-Wl,-soname,libcufile.so", "-o"]).args([&library, &source]);
+    assert!(compile.status().unwrap().success());
+    // SAFETY: it has no initialisers.
+    unsafe { Library::new(&library) }.unwrap()
+}
+
+#[test]
+fn the_switch_decides_whether_device_memory_goes_through_cufile() {
+    let (gpu, bytes) = (Gpu::new(), noise(LARGE + 5));
+    let files = |switch| Files::builder().threads(2).cufile(switch).build();
+    // SAFETY: cuFile's initialisers have no preconditions.
+    let is_installed = unsafe { Library::new("libcufile.so") }.is_ok();
+    if !is_installed {
+        assert_fails_with(files(CuFile::On), &["libcufile.so was not found", "PREFETCH_CUFILE"]);
+    }
+    let stand_in = match (&gpu.simulator, is_installed) {
+        (Some(_), false) => Some(load_stand_in()),
+        (None, true) => None,
+        _ => return eprintln!("skipped: cuFile and the driver must both be real, or neither"),
+    };
+
+    let (input, output) = (file_of(&bytes), file_of(b""));
+    for switch in [CuFile::On, CuFile::Auto, CuFile::Off] {
+        let files = files(switch).unwrap();
+        for memory in [gpu.device(), gpu.pinned()].into_iter().chain(gpu.managed()) {
+            let mut buffer = memory.allocate(LARGE).unwrap();
+            files.open(&input).unwrap().read(5, &mut buffer).unwrap();
+            assert!(bytes_of(&buffer) == bytes[5..]);
+            files.create(&output).unwrap().write(1, &buffer).unwrap();
+            assert!(fs::read(&output).unwrap()[1..] == bytes[5..]);
+        }
+        if let Some(library) = &stand_in {
+            // SAFETY: that is the counter's type, and no transfer is under way.
+            let moved = unsafe { **library.get::<*const usize>("moved_bytes").unwrap() };
+            assert_eq!(moved, 2 * LARGE, "only device memory, and only when it is on");
+        }
+    }
+}
