@@ -134,7 +134,16 @@ impl Error {
     }
 
     pub(crate) fn damaged(path: &Path, cause: impl std::fmt::Display) -> Self {
-        let problem = format!("is a damaged Parquet file ({cause}); copy or write it again");
+        let problem = format!("is damaged ({cause}); copy or write it again");
+        Self::invalid(path, problem)
+    }
+
+    pub(crate) fn too_much_metadata(path: &Path, bytes: u64, limit: u64) -> Self {
+        let problem = format!(
+            "declares {bytes} bytes of metadata, past the limit of {} MiB; it is damaged, or must \
+             be split into several files",
+            limit >> 20
+        );
         Self::invalid(path, problem)
     }
 

@@ -1,20 +1,20 @@
-//! Reads Parquet into the types that kernels take, whoever wrote it.
+//! Gets Parquet, Arrow and the bytes of files and object stores to the GPU, under a budget.
 //!
-//! Writers disagree on how to store a decimal, a date or a string, and the files of one table may
-//! disagree with each other. A [`ParquetScan`] is told which columns are wanted and as what
-//! [`ColumnType`], and yields Arrow batches of exactly that. A value that does not convert exactly
-//! is an error, never a rounded number.
+//! A [`Scan`] streams files of any size as [`DeviceBatch`]es. It sizes them by what they decode to,
+//! and loads the next ones while your kernels run.
 //!
 //! ```no_run
-//! use prefetch_io::{ColumnType, ParquetScan};
+//! use prefetch_core::{List, Manager};
+//! use prefetch_io::Scan;
 //!
-//! let columns = [("l_shipdate", ColumnType::Date), ("l_tax", ColumnType::Decimal { scale: 2 })];
-//! let scan = ParquetScan::open("tpch/lineitem", &columns)?;
-//! // Row groups are independent, so each can go to its own thread.
-//! for row_group in 0..scan.row_groups() {
-//!     for batch in scan.read(row_group)? {
-//!         println!("{} rows", batch?.num_rows());
-//!     }
+//! # let context = cudarc::driver::CudaContext::new(0)?;
+//! let (manager, stream) = (Manager::builder(&context).build()?, context.new_stream()?);
+//! let scan = Scan::builder("s3://bucket/events").columns(["weight", "jet_pt"]).open()?;
+//! for batch in scan.batches(&manager)? {
+//!     let mut batch = batch?;
+//!     let weight = batch.take::<f64>("weight", &stream)?;
+//!     let jet_pt = batch.take::<List<f32>>("jet_pt", &stream)?;
+//!     // Pass them to a `#[prefetch]` launch site, like any other columns.
 //! }
 //! # Ok::<(), prefetch_io::Error>(())
 //! ```
@@ -24,9 +24,9 @@ mod convert;
 pub mod device;
 mod error;
 pub mod export;
-mod file;
 mod files;
-mod listing;
+pub mod ipc;
+mod parquet;
 #[cfg(feature = "remote")]
 mod remote;
 mod scan;
@@ -34,7 +34,7 @@ mod settings;
 mod source;
 mod transfer;
 
-pub use arrow::{ArrayParts, ArrowType, DeviceArray, DeviceBatch, TableSchema};
+pub use arrow::{ArrayParts, ArrowType, DeviceArray, DeviceBatch, Loader, TableSchema};
 pub use convert::ColumnType;
 pub use error::{Error, Result};
 pub use files::{CuFile, File, Files, FilesBuilder, Pending};
@@ -43,6 +43,6 @@ pub use files::{CuFile, File, Files, FilesBuilder, Pending};
 pub use object_store;
 #[cfg(feature = "remote")]
 pub use remote::RemoteOptions;
-pub use scan::{Batches, ParquetScan};
+pub use scan::{Batches, Scan, ScanBuilder};
 pub use source::{Location, Source};
 pub use transfer::{Contents, Target};

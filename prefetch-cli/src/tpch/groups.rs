@@ -53,8 +53,8 @@ impl GroupCoder {
     }
 
     /// The flags of each code.
-    pub(super) fn finish(self) -> Vec<Flags> {
-        let mut groups: Vec<_> = self.codes.into_inner().into_iter().collect();
+    pub(super) fn finish(&self) -> Vec<Flags> {
+        let mut groups: Vec<_> = self.codes.lock().drain().collect();
         groups.sort_by_key(|&(_, code)| code);
         groups.into_iter().map(|(flags, _)| flags).collect()
     }

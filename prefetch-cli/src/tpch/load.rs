@@ -13,30 +13,25 @@ use super::groups::GroupCoder;
 use super::origin::Origin;
 use super::query::{Column, Form};
 use crate::Result;
-use crate::parallel::for_each_unordered;
 
 /// Decodes or generates on every core, so the rows come in no fixed order.
 pub(super) fn load_table(
     origin: &Origin,
-    columns: &[Column],
+    columns: &'static [Column],
     to: Destination<'_>,
-    coder: &GroupCoder,
+    coder: &Arc<GroupCoder>,
     progress: &mut dyn FnMut(u64),
 ) -> Result<Table> {
     let mut growing: Vec<_> = columns.iter().map(|&column| builder(to, column)).collect();
-    let arrays_of = |batch: Result<RecordBatch>| -> Result<Vec<_>> {
-        let batch = batch?;
-        columns.iter().map(|&column| encode(&batch, column, coder)).collect()
+    let coder = Arc::clone(coder);
+    let arrays_of = move |batch: RecordBatch| -> Result<Vec<_>> {
+        columns.iter().map(|&column| encode(&batch, column, &coder)).collect()
     };
-    for_each_unordered(
-        origin.parts(),
-        |part| origin.read(part).map(arrays_of),
-        |arrays| {
-            growing.iter_mut().zip(&arrays).try_for_each(|(column, array)| column.append(array))?;
-            progress(arrays[0].len() as u64);
-            Ok(())
-        },
-    )?;
+    origin.for_each(arrays_of, |arrays| {
+        growing.iter_mut().zip(&arrays).try_for_each(|(column, array)| column.append(array))?;
+        progress(arrays[0].len() as u64);
+        Ok(())
+    })?;
 
     let mut table = Table::new();
     growing.into_iter().try_for_each(|column| column.finish(&mut table))?;

@@ -1,19 +1,24 @@
 //! Where one table comes from: Parquet files, or the generator.
 
+use std::io::ErrorKind::{NotFound, PermissionDenied};
 use std::iter;
 use std::path::Path;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
-use prefetch_io::ParquetScan;
+use prefetch_io::{Scan, ScanBuilder};
 
 use super::query::Column;
 use super::{Generator, Relation};
+use crate::parallel::for_each_unordered;
 use crate::{Error, Result};
+
+/// The host memory for batches that are decoded and not yet in a chunk.
+const DECODED_BYTES: usize = 64 << 20;
 
 #[derive(Debug)]
 pub(super) enum Origin {
-    Parquet(ParquetScan),
+    Parquet(Scan),
     Generated(Arc<Generator>, Relation),
 }
 
@@ -21,7 +26,15 @@ impl Origin {
     /// Finds a table in the folder `path`. If it is the `only` one wanted, `path` may be the table.
     pub(super) fn open(path: &Path, table: &str, columns: &[Column], only: bool) -> Result<Self> {
         let columns: Vec<_> = columns.iter().flat_map(|&(name, form)| form.stored(name)).collect();
-        let open = |path| ParquetScan::open(path, &columns).map(Self::Parquet);
+        let open = |path: &Path| {
+            let add = |scan: ScanBuilder, &(name, ty): &_| scan.column_as(name, ty);
+            columns.iter().fold(Scan::builder(path), add).open().map(Self::Parquet)
+        };
+        let path = match path.to_str().map(|text| (text, text.split_once("://"))) {
+            Some((_, Some(("file", local)))) => Path::new(local),
+            Some((url, Some(_))) => return Ok(open_url(url, table, only, open)?),
+            _ => path,
+        };
         let (file, folder) = (path.join(format!("{table}.parquet")), path.join(table));
         let shown = path.display();
         match (file.exists(), folder.is_dir()) {
@@ -47,7 +60,7 @@ impl Origin {
 
     pub(super) fn count_rows(&self) -> Result<u64> {
         match self {
-            Self::Parquet(scan) => Ok(scan.rows()),
+            Self::Parquet(scan) => Ok(scan.rows().expect("only Parquet is converted")),
             Self::Generated(generator, relation) => generator.count_rows(*relation),
         }
     }
@@ -56,22 +69,47 @@ impl Origin {
         matches!(self, Self::Parquet(scan) if scan.declares_nulls(column))
     }
 
-    pub(super) fn parts(&self) -> usize {
+    /// Runs `step` on each batch, on every core, and gives `consume` the results.
+    pub(super) fn for_each<T: Send + 'static>(
+        &self,
+        step: impl Fn(RecordBatch) -> Result<T> + Send + Sync + 'static,
+        mut consume: impl FnMut(T) -> Result<()>,
+    ) -> Result<()> {
         match self {
-            Self::Parquet(scan) => scan.row_groups(),
-            Self::Generated(generator, _) => generator.parts(),
-        }
-    }
-
-    pub(super) fn read(&self, part: usize) -> Box<dyn Iterator<Item = Result<RecordBatch>> + '_> {
-        match self {
-            Self::Parquet(scan) => match scan.read(part) {
-                Ok(batches) => Box::new(batches.map(|batch| Ok(batch?))),
-                Err(error) => Box::new(iter::once(Err(error.into()))),
-            },
+            Self::Parquet(scan) => {
+                scan.map(DECODED_BYTES, step).try_for_each(|made| consume(made?))
+            }
             Self::Generated(generator, relation) => {
-                Box::new(iter::once(Ok(generator.part(*relation, part))))
+                let produce = |part| iter::once(step(generator.part(*relation, part)));
+                for_each_unordered(generator.parts(), produce, consume)
             }
         }
+    }
+}
+
+/// A server cannot be asked what a URL is, so each place where the table may be is tried.
+fn open_url(
+    url: &str,
+    table: &str,
+    only: bool,
+    open: impl Fn(&Path) -> prefetch_io::Result<Origin>,
+) -> prefetch_io::Result<Origin> {
+    let is_absent = |opened: &prefetch_io::Result<Origin>| {
+        // Without the right to list, S3 refuses a name that is not there.
+        matches!(opened, Err(prefetch_io::Error::Remote { kind: NotFound | PermissionDenied, .. }))
+    };
+    let (base, query) = url.split_at(url.find('?').unwrap_or(url.len()));
+    if only && base.ends_with(".parquet") {
+        return open(url.as_ref());
+    }
+    let below = |name: &str| open(format!("{}/{name}{query}", base.trim_end_matches('/')).as_ref());
+    let file = below(&format!("{table}.parquet"));
+    if !is_absent(&file) {
+        return file;
+    }
+    match below(table) {
+        folder if !is_absent(&folder) => folder,
+        _ if only => open(url.as_ref()),
+        _ => file,
     }
 }

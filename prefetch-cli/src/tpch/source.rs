@@ -37,7 +37,7 @@ struct Found {
 
 impl Source {
     /// Reads the footers of each table in a folder: `lineitem.parquet` or `lineitem/`, and so on.
-    /// For a query of one table, `path` may instead be a file of it, or a folder of such files.
+    /// The folder may be a URL. For a query of one table, `path` may instead be a file of it, or a folder of such files.
     ///
     /// # Errors
     ///
@@ -90,7 +90,7 @@ impl Source {
         mut progress: impl FnMut(u64),
     ) -> Result<Tables> {
         let to = Destination { manager, stream, chunk_rows: self.chunk_rows(manager) };
-        let (mut tables, coder) = (Vec::new(), GroupCoder::default());
+        let (mut tables, coder) = (Vec::new(), Arc::<GroupCoder>::default());
         for Found { relation, columns, origin, .. } in &self.tables {
             tables.push((*relation, load_table(origin, columns, to, &coder, &mut progress)?));
         }

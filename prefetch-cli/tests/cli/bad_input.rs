@@ -64,8 +64,8 @@ fn two_tables_in_one_folder_are_ambiguous() {
 }
 
 #[test]
-fn a_url_is_not_supported() {
-    q1("https://host.invalid/lineitem.parquet".as_ref()).assert_fails(1, &["not supported"]);
+fn an_unknown_kind_of_url_is_not_supported() {
+    q1("gopher://host.invalid/lineitem.parquet".as_ref()).assert_fails(1, &["not supported"]);
 }
 
 #[test]

@@ -9,9 +9,10 @@ use arrow_schema::DataType;
 use cudarc::driver::CudaStream;
 use prefetch_core::{Column, Manager};
 
-use super::layout::offset_width;
-use super::{ArrayParts, DeviceArray, trim};
+use super::{ArrayParts, DeviceArray, Dictionaries, offset_width, trim};
 use crate::{Error, Result};
+
+type Upload<'a> = &'a dyn Fn(&[u8]) -> Result<Column<u8>>;
 
 impl DeviceArray {
     /// A copy of `array`. Of a slice, only its own rows are copied. Each buffer is allocated as
@@ -24,12 +25,15 @@ impl DeviceArray {
         stream: &Arc<CudaStream>,
         array: &dyn Array,
     ) -> Result<Self> {
-        Self::from_trimmed(manager, stream, &trim(array)?)
+        Self::copy_of(array, &|bytes| Ok(Column::from_slice(manager, stream, bytes)?))
     }
 
-    fn from_trimmed(manager: &Manager, stream: &Arc<CudaStream>, data: &ArrayData) -> Result<Self> {
-        let upload = |bytes: &[u8]| Ok(Column::from_slice(manager, stream, bytes)?);
-        let child = |child| Self::from_trimmed(manager, stream, child);
+    pub(super) fn copy_of(array: &dyn Array, upload: Upload<'_>) -> Result<Self> {
+        Self::from_trimmed(&trim(array, Dictionaries::Whole)?, upload)
+    }
+
+    fn from_trimmed(data: &ArrayData, upload: Upload<'_>) -> Result<Self> {
+        let child = |child| Self::from_trimmed(child, upload);
         let validity = data.nulls().map(|nulls| &nulls.validity()[..data.len().div_ceil(8)]);
         let parts = ArrayParts {
             data_type: data.data_type().clone(),

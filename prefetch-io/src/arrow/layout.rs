@@ -1,21 +1,26 @@
 //! What buffers and children an array of each type has, judged from their sizes alone.
 
 use arrow_data::{BufferSpec, layout};
-use arrow_schema::{DataType, UnionMode};
+use arrow_schema::{DataType, FieldRef, UnionMode};
+
+/// The fields of an array's children. A dictionary's values have none.
+pub(crate) fn child_fields(data_type: &DataType) -> Vec<&FieldRef> {
+    use DataType::*;
+    match data_type {
+        List(item) | LargeList(item) | ListView(item) | LargeListView(item) => vec![item],
+        FixedSizeList(item, _) | Map(item, _) => vec![item],
+        Struct(fields) => fields.iter().collect(),
+        Union(fields, _) => fields.iter().map(|(_, field)| field).collect(),
+        RunEndEncoded(ends, values) => vec![ends, values],
+        _ => Vec::new(),
+    }
+}
 
 /// The types of an array's children, among which a dictionary's values count.
 pub(crate) fn child_types(data_type: &DataType) -> Vec<&DataType> {
-    use DataType::*;
     match data_type {
-        List(item) | LargeList(item) | ListView(item) | LargeListView(item) => {
-            vec![item.data_type()]
-        }
-        FixedSizeList(item, _) | Map(item, _) => vec![item.data_type()],
-        Struct(fields) => fields.iter().map(|field| field.data_type()).collect(),
-        Union(fields, _) => fields.iter().map(|(_, field)| field.data_type()).collect(),
-        RunEndEncoded(ends, values) => vec![ends.data_type(), values.data_type()],
-        Dictionary(_, values) => vec![values],
-        _ => Vec::new(),
+        DataType::Dictionary(_, values) => vec![values],
+        other => child_fields(other).into_iter().map(|field| field.data_type()).collect(),
     }
 }
 

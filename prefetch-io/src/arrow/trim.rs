@@ -4,17 +4,30 @@
 //! would make a small batch as large as its row group.
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, OffsetSizeTrait, make_array};
+use arrow_array::types::ByteViewType;
+use arrow_array::{Array, GenericByteViewArray, OffsetSizeTrait, make_array};
 use arrow_buffer::{Buffer, NullBuffer};
 use arrow_data::ArrayData;
 use arrow_data::transform::MutableArrayData;
 use arrow_schema::{ArrowError, DataType};
+use arrow_select::dictionary::garbage_collect_any_dictionary;
+
+use super::offset_width;
+
+/// What [`trim`] keeps of a dictionary's values.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Dictionaries {
+    Whole,
+    /// Those that the rows have, under new keys.
+    Used,
+}
 
 /// The same rows with no offset at any level, no validity where there is no null, and no bytes
-/// that belong to other rows. A dictionary keeps all of its values. Values are shared, not copied,
-/// but for the types that Arrow does not lay out in order of row.
-pub(crate) fn trim(array: &dyn Array) -> Result<ArrayData, ArrowError> {
+/// that belong to other rows. Values are shared, not copied, but for
+/// the types that Arrow does not lay out in order of row.
+pub(crate) fn trim(array: &dyn Array, kept: Dictionaries) -> Result<ArrayData, ArrowError> {
     use DataType::*;
+    let trim = |array: &dyn Array| trim(array, kept);
     let data = array.to_data();
     let (start, len) = (data.offset(), data.len());
     let fixed = |width: usize| data.buffers()[0].slice_with_length(start * width, len * width);
@@ -37,14 +50,17 @@ pub(crate) fn trim(array: &dyn Array) -> Result<ArrayData, ArrowError> {
             (vec![], fields.map(|field| trim(field)).collect::<Result<_, _>>()?)
         }
         Dictionary(..) => {
-            let dictionary = array.as_any_dictionary();
+            let used = (kept == Dictionaries::Used)
+                .then(|| garbage_collect_any_dictionary(array.as_any_dictionary()))
+                .transpose()?;
+            let dictionary = used.as_deref().unwrap_or(array).as_any_dictionary();
             (trim(dictionary.keys())?.buffers().to_vec(), vec![trim(dictionary.values())?])
         }
-        Utf8View => (array.as_string_view().gc().into_data().buffers().to_vec(), vec![]),
-        BinaryView => (array.as_binary_view().gc().into_data().buffers().to_vec(), vec![]),
+        Utf8View => (compact(array.as_string_view()), vec![]),
+        BinaryView => (compact(array.as_binary_view()), vec![]),
         other => match other.primitive_width() {
             Some(width) => (vec![fixed(width)], vec![]),
-            None => gathered(&data)?,
+            None => gathered(&data, kept)?,
         },
     };
     let nulls = data.nulls().filter(|nulls| nulls.null_count() > 0);
@@ -59,6 +75,13 @@ pub(crate) fn trim(array: &dyn Array) -> Result<ArrayData, ArrowError> {
     Ok(unsafe { builder.build_unchecked() })
 }
 
+/// The bytes of an array that [`trim`] made.
+pub(crate) fn trimmed_bytes(data: &ArrayData) -> usize {
+    let validity = data.nulls().map(|nulls| nulls.len().div_ceil(8));
+    let own = data.buffers().iter().map(Buffer::len).chain(validity);
+    own.chain(data.child_data().iter().map(trimmed_bytes)).sum()
+}
+
 /// An array's offsets less the first, and the start and the length of what they cover.
 fn offsets_from_zero(data: &ArrayData) -> (Buffer, usize, usize) {
     fn rebase<O: OffsetSizeTrait>(data: &ArrayData) -> (Buffer, usize, usize) {
@@ -71,17 +94,27 @@ fn offsets_from_zero(data: &ArrayData) -> (Buffer, usize, usize) {
         };
         (buffer, first.as_usize(), (last - first).as_usize())
     }
-    match super::layout::offset_width(data.data_type()) {
+    match offset_width(data.data_type()) {
         Some(8) => rebase::<i64>(data),
         _ => rebase::<i32>(data),
     }
 }
 
+/// The buffers of string views, without the bytes that none of them points to.
+fn compact<T: ByteViewType>(array: &GenericByteViewArray<T>) -> Vec<Buffer> {
+    let held: usize = array.data_buffers().iter().map(Buffer::len).sum();
+    let array = if held > array.total_buffer_bytes_used() { array.gc() } else { array.clone() };
+    array.into_data().buffers().to_vec()
+}
+
 /// The buffers and children of a copy of a union, a run array or a list view.
-fn gathered(data: &ArrayData) -> Result<(Vec<Buffer>, Vec<ArrayData>), ArrowError> {
+fn gathered(
+    data: &ArrayData,
+    kept: Dictionaries,
+) -> Result<(Vec<Buffer>, Vec<ArrayData>), ArrowError> {
     let mut copy = MutableArrayData::try_new(vec![data], false, 0)?;
     copy.try_extend(0, 0, data.len())?;
     let copy = copy.freeze();
-    let children = copy.child_data().iter().map(|child| trim(&make_array(child.clone())));
+    let children = copy.child_data().iter().map(|child| trim(&make_array(child.clone()), kept));
     Ok((copy.buffers().to_vec(), children.collect::<Result<_, _>>()?))
 }

@@ -81,6 +81,10 @@ fn tag(meta: &ObjectMeta) -> Option<&str> {
 }
 
 impl Origin for Object {
+    fn is_remote(&self) -> bool {
+        true
+    }
+
     fn fill(&self, source: &Source, pieces: Vec<Piece<'_>>) -> Result<()> {
         let parts = pieces.into_iter().flat_map(|(offset, bytes)| {
             (offset..).step_by(REQUEST_BYTES).zip(bytes.chunks_mut(REQUEST_BYTES))

@@ -33,6 +33,11 @@ pub(crate) type Piece<'a> = (u64, &'a mut [u8]);
 pub(crate) trait Origin: std::fmt::Debug + Send + Sync {
     /// Fills every piece. Each lies inside `source`.
     fn fill(&self, source: &Source, pieces: Vec<Piece<'_>>) -> Result<()>;
+
+    /// Whether a read costs a request, so that few large ones are best.
+    fn is_remote(&self) -> bool {
+        false
+    }
 }
 
 impl Source {
@@ -90,6 +95,10 @@ impl Source {
         let pieces = ranges.iter().zip(&mut buffers);
         self.origin.fill(self, pieces.map(|(range, to)| (range.start, &mut to[..])).collect())?;
         Ok(buffers.into_iter().map(Bytes::from).collect())
+    }
+
+    pub(crate) fn is_remote(&self) -> bool {
+        self.origin.is_remote()
     }
 
     pub(crate) fn check(&self, range: &Range<u64>) -> Result<()> {

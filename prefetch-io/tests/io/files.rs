@@ -9,7 +9,7 @@ use arrow_array::types::Decimal64Type;
 use arrow_array::{Array, ArrayRef, Int64Array, RecordBatch};
 use parquet::arrow::ArrowWriter;
 use parquet::file::properties::WriterProperties;
-use prefetch_io::{ColumnType, ParquetScan, Result};
+use prefetch_io::{ColumnType, Result, Scan};
 
 pub const MONEY: ColumnType = ColumnType::Decimal { scale: 2 };
 
@@ -32,15 +32,26 @@ pub fn write_with(path: &Path, columns: &[(&str, ArrayRef)], properties: WriterP
     writer.close().unwrap();
 }
 
+pub fn parquet_bytes(batch: &RecordBatch, group_rows: usize) -> Vec<u8> {
+    let properties = WriterProperties::builder().set_max_row_group_row_count(Some(group_rows));
+    let mut writer =
+        ArrowWriter::try_new(Vec::new(), batch.schema(), Some(properties.build())).unwrap();
+    writer.write(batch).unwrap();
+    writer.into_inner().unwrap()
+}
+
+pub fn open(path: &Path, columns: &[(&str, ColumnType)]) -> Result<Scan> {
+    let scan = Scan::builder(path).in_order();
+    columns.iter().fold(scan, |scan, &(name, wanted)| scan.column_as(name, wanted)).open()
+}
+
+/// Every batch of a scan that has `room`, on the host.
+pub fn on_host(scan: &Scan, room: usize) -> Result<Vec<RecordBatch>> {
+    scan.map(room, Ok).collect()
+}
+
 pub fn read(path: &Path, columns: &[(&str, ColumnType)]) -> Result<Vec<RecordBatch>> {
-    let scan = ParquetScan::open(path, columns)?;
-    let mut batches = Vec::new();
-    for row_group in 0..scan.row_groups() {
-        for batch in scan.read(row_group)? {
-            batches.push(batch?);
-        }
-    }
-    Ok(batches)
+    on_host(&open(path, columns)?, 1 << 30)
 }
 
 /// The column `x`, in hundredths.

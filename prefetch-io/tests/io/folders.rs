@@ -6,9 +6,8 @@ use std::sync::Arc;
 use arrow_array::{Float64Array, Int32Array};
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
-use prefetch_io::ParquetScan;
 
-use crate::files::{MONEY, integers, read_money, write, write_with};
+use crate::files::{MONEY, integers, open, read_money, write, write_with};
 
 #[test]
 fn a_folder_is_its_visible_parquet_files_at_any_depth() {
@@ -66,7 +65,7 @@ fn the_footers_give_the_rows_and_the_columns_with_nulls() {
     let null = Arc::new(Int32Array::from(vec![None]));
     write(&at("b.parquet"), &[("y", null), ("x", integers([3]))]);
 
-    let scan = ParquetScan::open(folder.path(), &[("x", MONEY), ("y", MONEY)]).unwrap();
-    assert_eq!((scan.rows(), scan.row_groups()), (3, 2));
+    let scan = open(folder.path(), &[("x", MONEY), ("y", MONEY)]).unwrap();
+    assert_eq!(scan.rows(), Some(3));
     assert_eq!((scan.declares_nulls("x"), scan.declares_nulls("y")), (false, true));
 }

@@ -5,9 +5,11 @@ mod bad_input;
 mod card;
 mod files;
 mod folders;
+mod ipc;
 mod memory;
 #[cfg(feature = "remote")]
 mod remote;
 mod samples;
+mod scan;
 mod sources;
 mod types;

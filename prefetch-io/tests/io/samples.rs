@@ -3,9 +3,15 @@
 use std::sync::Arc;
 
 use arrow_array::builder::{Int32Builder, MapBuilder, StringBuilder};
-use arrow_array::types::{Float32Type, Int16Type, Int32Type};
+use arrow_array::types::{Float32Type, Int32Type};
 use arrow_array::*;
 use arrow_schema::{DataType, Field, UnionFields};
+
+/// The columns that Parquet has too.
+pub fn parquet_types(rows: usize) -> RecordBatch {
+    let all = every_type(rows);
+    all.project(&(0..all.num_columns() - 3).collect::<Vec<_>>()).unwrap()
+}
 
 pub fn every_type(rows: usize) -> RecordBatch {
     let some = || (0..rows).map(|row| (row % 7 != 3).then_some(row));
@@ -42,7 +48,7 @@ pub fn every_type(rows: usize) -> RecordBatch {
         ("view", Arc::new(StringViewArray::from_iter(texts()))),
         ("pairs", Arc::new(FixedSizeListArray::from_iter_primitive::<Float32Type, _, _>(pairs, 2))),
         ("struct", Arc::new(StructArray::new(fields.into(), members, integers.nulls().cloned()))),
-        ("dictionary", Arc::new(DictionaryArray::<Int16Type>::from_iter(&strings))),
+        ("dictionary", Arc::new(DictionaryArray::<Int32Type>::from_iter(&strings))),
         ("map", Arc::new(map.finish())),
         ("null", new_null_array(&DataType::Null, rows)),
         ("integer", Arc::new(integers)),

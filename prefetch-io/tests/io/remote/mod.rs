@@ -3,4 +3,5 @@
 mod http;
 mod s3;
 pub mod s3_server;
+mod scan;
 pub mod web_server;

@@ -1,0 +1,149 @@
+//! One Parquet file: which of its row groups and columns are wanted, and as what types.
+
+mod footer;
+mod nesting;
+mod pages;
+mod prune;
+mod row_group;
+mod size;
+mod types;
+
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use arrow_schema::{Field, Fields, Schema};
+use parquet::arrow::{FieldLevels, ProjectionMask, parquet_to_arrow_field_levels};
+use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
+use parquet::schema::types::SchemaDescriptor;
+
+use self::row_group::RowGroup;
+use crate::scan::{Chosen, Decoder, Input, Selection, decoding, find_column};
+use crate::{Error, Result, Source};
+
+/// A row group's columns are decoded in parallel, as at most this many bundles.
+const MOST_BUNDLES: usize = 32;
+
+#[derive(Debug)]
+pub(crate) struct ParquetFile {
+    source: Source,
+    metadata: ParquetMetaData,
+    columns: Vec<Chosen>,
+    /// For each top-level column of the file, wanted or not, its leaf columns.
+    leaves: Vec<Range<usize>>,
+    bundles: Vec<Bundle>,
+    /// Those that have rows and were not pruned.
+    row_groups: Vec<usize>,
+}
+
+/// Wanted columns that one thread decodes together.
+#[derive(Debug)]
+struct Bundle {
+    /// Their places among the wanted columns, in the order of the file.
+    columns: Vec<usize>,
+    levels: FieldLevels,
+}
+
+impl ParquetFile {
+    pub fn open(source: Source, selection: &Selection) -> Result<Self> {
+        let (path, metadata) = (source.name(), footer::read(&source)?);
+        let stored = metadata.file_metadata().schema_descr();
+        let schema =
+            types::of(metadata.file_metadata()).map_err(|why| Error::damaged(path, why))?;
+        let leaves = leaves_by_column(stored);
+        if leaves.len() != schema.fields().len() {
+            return Err(Error::damaged(path, "its schema has a column with no values"));
+        }
+
+        let columns = selection.choose(path, &schema)?;
+        let mut row_groups: Vec<_> = (0..metadata.num_row_groups()).collect();
+        row_groups.retain(|&group| metadata.row_group(group).num_rows() > 0);
+        for (name, range) in &selection.ranges {
+            let index = find_column(path, &schema, name)?;
+            prune::check(schema.field(index)).map_err(|why| Error::column(path, name, why))?;
+            let leaf = leaves[index].start;
+            row_groups
+                .retain(|&group| prune::may_hold(metadata.row_group(group).column(leaf), range));
+        }
+
+        let mut file = Self { source, metadata, columns, leaves, bundles: Vec::new(), row_groups };
+        file.bundles = file.bundle(&file.decoded_fields(&schema)?)?;
+        Ok(file)
+    }
+
+    fn stored(&self) -> &SchemaDescriptor {
+        self.metadata.file_metadata().schema_descr()
+    }
+
+    /// The leaf columns of the wanted column of this index.
+    fn leaves_of(&self, column: usize) -> Range<usize> {
+        self.leaves[self.columns[column].index].clone()
+    }
+
+    fn groups(&self) -> impl Iterator<Item = &RowGroupMetaData> {
+        self.row_groups.iter().map(|&group| self.metadata.row_group(group))
+    }
+
+    /// The file's fields, with those that will be converted in the type that is cheapest for that.
+    fn decoded_fields(&self, schema: &Schema) -> Result<Fields> {
+        let mut fields: Vec<_> = schema.fields().iter().map(|field| Field::clone(field)).collect();
+        for Chosen { index, field, conversion } in &self.columns {
+            let Some(wanted) = conversion else { continue };
+            let stored = fields[*index].data_type();
+            let physical = self.stored().column(self.leaves[*index].start).physical_type();
+            let mismatch = || Error::column(self.name(), field.name(), wanted.mismatch(stored));
+            let decoded = wanted.decode_as(stored, physical).ok_or_else(mismatch)?;
+            fields[*index].set_data_type(decoded);
+        }
+        Ok(fields.into())
+    }
+
+    fn bundle(&self, fields: &Fields) -> Result<Vec<Bundle>> {
+        let mut order: Vec<_> = (0..self.columns.len()).collect();
+        order.sort_by_key(|&column| self.columns[column].index);
+        let bundle = |columns: &[usize]| {
+            let leaves = columns.iter().flat_map(|&column| self.leaves_of(column));
+            let mask = ProjectionMask::leaves(self.stored(), leaves);
+            let levels =
+                decoding(|| parquet_to_arrow_field_levels(self.stored(), mask, Some(fields)));
+            let levels = levels.map_err(|cause| Error::damaged(self.name(), cause))?;
+            Ok(Bundle { columns: columns.to_vec(), levels })
+        };
+        order.chunks(order.len().div_ceil(MOST_BUNDLES).max(1)).map(bundle).collect()
+    }
+}
+
+impl Input for ParquetFile {
+    fn name(&self) -> &Path {
+        self.source.name()
+    }
+
+    fn columns(&self) -> &[Chosen] {
+        &self.columns
+    }
+
+    fn parts(&self) -> usize {
+        self.row_groups.len()
+    }
+
+    fn decode(self: Arc<Self>, part: usize, batch_bytes: usize) -> Result<Box<dyn Decoder>> {
+        let group = self.row_groups[part];
+        Ok(Box::new(RowGroup::open(self, group, batch_bytes)?))
+    }
+
+    fn rows(&self) -> Option<u64> {
+        Some(self.groups().map(|group| group.num_rows() as u64).fold(0, u64::saturating_add))
+    }
+
+    fn declares_nulls(&self, column: usize) -> bool {
+        let chunks = self.groups().flat_map(|group| &group.columns()[self.leaves_of(column)]);
+        chunks.filter_map(|chunk| chunk.statistics()?.null_count_opt()).any(|nulls| nulls > 0)
+    }
+}
+
+fn leaves_by_column(stored: &SchemaDescriptor) -> Vec<Range<usize>> {
+    let all: Vec<_> = (0..stored.num_columns()).collect();
+    let runs =
+        all.chunk_by(|&a, &b| stored.get_column_root_idx(a) == stored.get_column_root_idx(b));
+    runs.map(|run| run[0]..run[0] + run.len()).collect()
+}

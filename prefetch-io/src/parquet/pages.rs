@@ -1,0 +1,155 @@
+//! Gives the decoder the pages of one row group, a few at a time.
+//!
+//! A column chunk can be larger than memory, so it is never fetched whole. Each has a window that
+//! moves through it.
+
+use std::io::{self, Read};
+use std::iter;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use parquet::arrow::arrow_reader::RowGroups;
+use parquet::column::page::{PageIterator, PageReader};
+use parquet::errors::{ParquetError, Result};
+use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
+use parquet::file::reader::{ChunkReader, Length};
+use parquet::file::serialized_reader::SerializedPageReader;
+
+use super::ParquetFile;
+use crate::{Error, Source};
+
+/// What to read beyond a page. From a disk that is to get the next header, and several small pages
+/// at once. From a server it is to save requests.
+const LOCAL_AHEAD_BYTES: u64 = 32 << 10;
+const REMOTE_AHEAD_BYTES: u64 = 2 << 20;
+
+pub(super) struct Pages {
+    pub file: Arc<ParquetFile>,
+    pub group: usize,
+    /// Why a read failed. The decoder would turn that into text, and it is not the file's damage.
+    failure: Arc<Mutex<Option<Error>>>,
+}
+
+impl Pages {
+    pub fn new(file: Arc<ParquetFile>, group: usize) -> Self {
+        Self { file, group, failure: Arc::default() }
+    }
+
+    pub fn row_group(&self) -> &RowGroupMetaData {
+        self.file.metadata.row_group(self.group)
+    }
+
+    /// The error behind the decoder's `cause`.
+    pub fn error(&self, cause: &str) -> Error {
+        let cause = format!("row group {}: {cause}", self.group);
+        self.failure.lock().take().unwrap_or_else(|| Error::damaged(self.file.source.name(), cause))
+    }
+}
+
+impl RowGroups for Pages {
+    fn num_rows(&self) -> usize {
+        self.row_group().num_rows() as usize
+    }
+
+    fn column_chunks(&self, leaf: usize) -> Result<Box<dyn PageIterator>> {
+        let chunk = self.row_group().column(leaf);
+        let (start, len) = chunk.byte_range();
+        let window = Window {
+            source: self.file.source.clone(),
+            end: start.saturating_add(len),
+            held: Arc::default(),
+            failure: self.failure.clone(),
+        };
+        let pages = SerializedPageReader::new(Arc::new(window), chunk, self.num_rows(), None)?;
+        Ok(Box::new(OneChunk(Some(Box::new(pages)))))
+    }
+
+    fn row_groups(&self) -> Box<dyn Iterator<Item = &RowGroupMetaData> + '_> {
+        Box::new(iter::once(self.row_group()))
+    }
+
+    fn metadata(&self) -> &ParquetMetaData {
+        &self.file.metadata
+    }
+}
+
+struct OneChunk(Option<Box<dyn PageReader>>);
+
+impl Iterator for OneChunk {
+    type Item = Result<Box<dyn PageReader>>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.0.take().map(Ok)
+    }
+}
+
+impl PageIterator for OneChunk {}
+
+/// The bytes of one column chunk.
+#[derive(Clone)]
+struct Window {
+    source: Source,
+    end: u64,
+    /// What was read last, and where in the file it starts.
+    held: Arc<Mutex<(u64, Bytes)>>,
+    failure: Arc<Mutex<Option<Error>>>,
+}
+
+impl Window {
+    fn read(&self, start: u64, len: usize) -> crate::Result<Bytes> {
+        let (held_start, held) = &mut *self.held.lock();
+        let skipped = start.checked_sub(*held_start).filter(|&skip| skip <= held.len() as u64);
+        let rest = skipped.map(|skip| held.slice(skip as usize..)).unwrap_or_default();
+        if len <= rest.len() {
+            return Ok(rest.slice(..len));
+        }
+        let end = start.saturating_add(len as u64);
+        self.source.check(&(start..end))?;
+        let ahead = if self.source.is_remote() { REMOTE_AHEAD_BYTES } else { LOCAL_AHEAD_BYTES };
+        let end = (end + ahead).min(self.end).min(self.source.len()).max(end);
+
+        let mut bytes = vec![0; (end - start) as usize];
+        let (known, unknown) = bytes.split_at_mut(rest.len());
+        known.copy_from_slice(&rest);
+        self.source.read_into(start + rest.len() as u64, unknown)?;
+        (*held_start, *held) = (start, bytes.into());
+        Ok(held.slice(..len))
+    }
+}
+
+impl Length for Window {
+    fn len(&self) -> u64 {
+        self.source.len()
+    }
+}
+
+impl ChunkReader for Window {
+    type T = Header;
+
+    fn get_read(&self, start: u64) -> Result<Header> {
+        Ok(Header { window: self.clone(), position: start })
+    }
+
+    fn get_bytes(&self, start: u64, len: usize) -> Result<Bytes> {
+        self.read(start, len).map_err(|error| {
+            *self.failure.lock() = Some(error);
+            ParquetError::General("a read failed".into())
+        })
+    }
+}
+
+/// Reads a page's header, whose length is not known before it has been read.
+struct Header {
+    window: Window,
+    position: u64,
+}
+
+impl Read for Header {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        let len = self.window.end.saturating_sub(self.position).min(into.len() as u64) as usize;
+        into[..len].copy_from_slice(&self.window.get_bytes(self.position, len)?);
+        self.position += len as u64;
+        Ok(len)
+    }
+}

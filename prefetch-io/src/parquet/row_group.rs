@@ -1,0 +1,111 @@
+//! Decodes one row group a batch at a time, with its columns in parallel.
+
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, RecordBatch};
+use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, RowGroups};
+use rayon::prelude::*;
+
+use super::pages::Pages;
+use super::{Bundle, ParquetFile, size};
+use crate::arrow::trimmed_bytes;
+use crate::scan::{Decoder, Input, Rows, decoding};
+use crate::{Error, Result};
+
+/// The rows to decode for an estimate, where the footer gives none.
+const SAMPLE_ROWS: usize = 64;
+
+const MISCOUNTED: &str = "its pages and its footer disagree on the rows";
+
+pub(super) struct RowGroup {
+    pages: Pages,
+    /// One for each of the file's bundles.
+    readers: Vec<ParquetRecordBatchReader>,
+    batch_rows: usize,
+    rows_left: usize,
+}
+
+impl RowGroup {
+    pub fn open(file: Arc<ParquetFile>, group: usize, batch_bytes: usize) -> Result<Self> {
+        let pages = Pages::new(file, group);
+        let (bundles, rows) = (&pages.file.bundles, pages.num_rows());
+        let sizes = bundles.par_iter().map(|bundle| row_bytes(&pages, bundle));
+        // Summed in order, so that the batches are the same on every run.
+        let row_bytes: f64 = sizes.collect::<Result<Vec<_>>>()?.iter().sum();
+        let most = ((batch_bytes as f64 / row_bytes.max(1.0)) as usize).max(1);
+        // Batches of one length leave no sliver at the end.
+        let batch_rows = rows.div_ceil(rows.div_ceil(most));
+        let readers = bundles.iter().map(|bundle| reader(&pages, bundle, batch_rows));
+        Ok(Self { readers: readers.collect::<Result<_>>()?, pages, batch_rows, rows_left: rows })
+    }
+}
+
+impl Decoder for RowGroup {
+    fn is_done(&self) -> bool {
+        self.rows_left == 0
+    }
+
+    fn next(&mut self) -> Result<Option<Rows>> {
+        if self.is_done() {
+            return Ok(None);
+        }
+        let len = self.batch_rows.min(self.rows_left);
+        self.rows_left -= len;
+        let (pages, is_last) = (&self.pages, self.rows_left == 0);
+        let decode = |(reader, bundle): (&mut ParquetRecordBatchReader, &Bundle)| {
+            let batch = step(pages, reader)?.filter(|batch| batch.num_rows() == len);
+            match batch {
+                Some(batch) if !is_last || step(pages, reader)?.is_none() => {
+                    convert(&pages.file, bundle, &batch)
+                }
+                _ => Err(pages.error(MISCOUNTED)),
+            }
+        };
+        let bundles = self.readers.par_iter_mut().zip(&pages.file.bundles).map(decode);
+        let mut columns = bundles.collect::<Result<Vec<_>>>()?.concat();
+        columns.sort_by_key(|&(place, _)| place);
+        Ok(Some(Rows { columns: columns.into_iter().map(|(_, array)| array).collect(), len }))
+    }
+}
+
+fn reader(pages: &Pages, bundle: &Bundle, rows: usize) -> Result<ParquetRecordBatchReader> {
+    decoding(|| {
+        ParquetRecordBatchReader::try_new_with_row_groups(&bundle.levels, pages, rows, None)
+    })
+    .map_err(|cause| pages.error(&cause))
+}
+
+fn step(pages: &Pages, reader: &mut ParquetRecordBatchReader) -> Result<Option<RecordBatch>> {
+    decoding(|| reader.next().transpose()).map_err(|cause| pages.error(&cause))
+}
+
+/// About what a row of a bundle decodes to.
+fn row_bytes(pages: &Pages, bundle: &Bundle) -> Result<f64> {
+    let leaves = bundle.columns.iter().flat_map(|&column| pages.file.leaves_of(column));
+    let (mut chunks, rows) = (leaves.map(|leaf| pages.row_group().column(leaf)), pages.num_rows());
+    let declared = chunks.clone().map(|c| size::decoded_bytes(c, rows)).sum::<f64>() / rows as f64;
+    if rows <= SAMPLE_ROWS || !chunks.any(size::is_uncertain) {
+        return Ok(declared);
+    }
+    let sample = step(pages, &mut reader(pages, bundle, SAMPLE_ROWS)?)?;
+    let columns = sample.iter().flat_map(RecordBatch::columns);
+    // Dictionaries and views keep sharing their bytes, and would count their whole pages here.
+    let plain = columns.filter(|column| !size::shares_bytes(column.data_type()));
+    let sampled: usize = plain.map(|column| trimmed_bytes(&column.to_data())).sum();
+    Ok(declared.max(sampled as f64 / SAMPLE_ROWS as f64))
+}
+
+/// The arrays of a bundle in their final types, each with its place in the batch.
+fn convert(
+    file: &ParquetFile,
+    bundle: &Bundle,
+    batch: &RecordBatch,
+) -> Result<Vec<(usize, ArrayRef)>> {
+    let convert = |(&place, array): (&usize, &ArrayRef)| {
+        let column = &file.columns[place];
+        let converted = column.conversion.map_or(Ok(array.clone()), |wanted| wanted.convert(array));
+        let inexact = |problem| Error::column(file.name(), column.field.name(), problem);
+        Ok((place, converted.map_err(inexact)?))
+    };
+    bundle.columns.iter().zip(batch.columns()).map(convert).collect()
+}

@@ -1,0 +1,93 @@
+//! Cuts what a part decodes to into batches of a bounded size.
+//!
+//! A decoder can only estimate how many rows make a batch: a few long strings or lists can make
+//! them any size. So each batch is measured here, before any of it goes to the device.
+
+use std::sync::Arc;
+
+use arrow_array::{RecordBatch, make_array};
+
+use super::{Decoder, Rows, Shared};
+use crate::arrow::{Dictionaries, record_batch, trim, trimmed_bytes};
+use crate::{Error, Result};
+
+/// No batch has more rows than it would if each took this much, though runs and nulls take less.
+const LEAST_ROW_BYTES: usize = 2;
+
+/// A place in one part of a scan.
+pub(super) struct Cursor {
+    scan: Arc<Shared>,
+    part: usize,
+    batch_bytes: usize,
+    /// Absent until the first step, so that a part is opened by a thread of the pool.
+    decoder: Option<Box<dyn Decoder>>,
+    /// Decoded, and not yet yielded from `start` on.
+    rest: Rows,
+    start: usize,
+    /// The rows to try for the next batch.
+    guess: usize,
+}
+
+impl Cursor {
+    pub fn new(scan: Arc<Shared>, part: usize, batch_bytes: usize) -> Self {
+        let rest = Rows { columns: Vec::new(), len: 0 };
+        Self { scan, part, batch_bytes, decoder: None, rest, start: 0, guess: 0 }
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.start == self.rest.len && self.decoder.as_ref().is_some_and(|d| d.is_done())
+    }
+
+    /// The next batch, which has rows.
+    pub fn next(&mut self) -> Result<Option<RecordBatch>> {
+        let (input, part) = self.scan.parts[self.part];
+        let input = self.scan.inputs[input].clone();
+        while self.start == self.rest.len {
+            let decoder = match &mut self.decoder {
+                Some(decoder) => decoder,
+                // Aiming low saves cutting a few rows off most batches.
+                unopened => unopened.insert(input.clone().decode(part, self.batch_bytes / 4 * 3)?),
+            };
+            let Some(rows) = decoder.next()? else { return Ok(None) };
+            (self.guess, self.start, self.rest) = (rows.len, 0, rows);
+        }
+        let batch = self.cut().map_err(|cause| Error::damaged(input.name(), cause))?;
+        if self.start == self.rest.len {
+            self.rest.columns.clear();
+        }
+        Ok(Some(batch))
+    }
+
+    /// Searches for a number of rows that fill at least half of a batch. The first try is nearly
+    /// always right, and the next is in proportion; only uneven rows need bisection.
+    fn cut(&mut self) -> Result<RecordBatch> {
+        let limit = self.batch_bytes;
+        let most = (self.rest.len - self.start).min(limit / LEAST_ROW_BYTES).max(1);
+        let (mut too_few, mut too_many) = (0, most + 1);
+        let (mut rows, mut dictionaries) = (self.guess.clamp(1, most), Dictionaries::Whole);
+        loop {
+            let slices = self.rest.columns.iter().map(|column| column.slice(self.start, rows));
+            let columns = slices.map(|slice| trim(&slice, dictionaries));
+            let columns = columns.collect::<Result<Vec<_>, _>>()?;
+            let bytes = columns.iter().map(trimmed_bytes).sum::<usize>();
+            self.guess = (rows as f64 * limit as f64 / bytes.max(1) as f64 * 0.875) as usize;
+            if bytes > limit && dictionaries == Dictionaries::Whole {
+                // A dictionary can be larger than a batch, and then no number of rows would fit.
+                dictionaries = Dictionaries::Used;
+                continue;
+            } else if bytes > limit && rows > too_few.max(1) {
+                too_many = rows;
+            } else if bytes < limit / 2 && rows + 1 < too_many {
+                too_few = rows;
+            } else {
+                self.start += rows;
+                let columns = columns.into_iter().map(make_array).collect();
+                return record_batch(self.scan.schema.clone(), columns, rows);
+            }
+            rows = match too_few > 0 && too_many <= most {
+                true => too_few.midpoint(too_many),
+                false => self.guess.clamp(too_few + 1, too_many - 1),
+            };
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! Streams Parquet and Arrow IPC files to the device, in batches that suit the budget.
+
+mod batches;
+mod builder;
+mod cursor;
+mod input;
+mod select;
+
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+use arrow_schema::{DataType, SchemaRef};
+use prefetch_core::Manager;
+use rayon::ThreadPool;
+use rayon::prelude::*;
+
+pub use self::batches::Batches;
+pub use self::builder::ScanBuilder;
+pub(crate) use self::input::{Decoder, Input, Rows, decoding};
+pub(crate) use self::select::{Chosen, Selection, find_column};
+use crate::arrow::child_types;
+use crate::{DeviceBatch, Error, Loader, Location, Result};
+
+/// Each open column holds a page or two, so a wide table has fewer row groups open at once.
+const OPEN_COLUMNS: usize = 512;
+
+/// A batch has about this much for each column: less would make its copies slow.
+const COLUMN_BYTES: usize = 512 << 10;
+
+/// Chosen columns of Parquet or Arrow IPC files, whose metadata has been read and checked.
+///
+/// It can be read any number of times, and a clone is another handle to it.
+#[derive(Clone, Debug)]
+pub struct Scan(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    schema: SchemaRef,
+    inputs: Vec<Arc<dyn Input>>,
+    /// What can be decoded on its own, as an input and its part, in the order of the files.
+    parts: Vec<(usize, usize)>,
+    pool: ThreadPool,
+    batch_bytes: Option<usize>,
+    in_order: bool,
+}
+
+impl Scan {
+    /// Opens every column of a file, or of the files in a folder.
+    ///
+    /// # Errors
+    /// As for [`ScanBuilder::open`].
+    pub fn open(location: impl Into<Location>) -> Result<Self> {
+        Self::builder(location).open()
+    }
+
+    /// Starts to describe a scan of a file, or of the files in a folder.
+    pub fn builder(location: impl Into<Location>) -> ScanBuilder {
+        ScanBuilder::new(location.into())
+    }
+
+    /// The columns of its batches.
+    pub fn schema(&self) -> &SchemaRef {
+        &self.0.schema
+    }
+
+    /// The rows that it will yield. Parquet declares those, and Arrow IPC does not.
+    pub fn rows(&self) -> Option<u64> {
+        let mut counts = self.0.inputs.iter().map(|input| input.rows());
+        counts.try_fold(0_u64, |sum, rows| Some(sum.saturating_add(rows?)))
+    }
+
+    /// Whether Parquet's statistics count any null in this column of the scan. They are optional,
+    /// so a column can hold nulls without declaring them.
+    pub fn declares_nulls(&self, column: &str) -> bool {
+        let index = self.schema().index_of(column);
+        index.is_ok_and(|index| self.0.inputs.iter().any(|input| input.declares_nulls(index)))
+    }
+
+    /// Starts to decode, and to load the batches while the caller's kernels run.
+    ///
+    /// Those on their way and two in the caller's hands take at most half of the budget together,
+    /// unless one row is larger than a batch. Batches that the caller keeps are spilled like any
+    /// other column.
+    ///
+    /// # Errors
+    /// If the driver fails. A damaged file is an error among the batches, and their last item.
+    pub fn batches(&self, manager: &Manager) -> Result<Batches> {
+        let loader = Loader::new(manager)?;
+        Ok(self.map(manager.budget() / 2, move |batch| {
+            let arrays = batch.columns().par_iter().map(|array| loader.load(array));
+            DeviceBatch::try_new(batch.schema(), arrays.collect::<Result<_>>()?, batch.num_rows())
+        }))
+    }
+
+    /// Starts to decode, and yields what `step` makes of each batch in host memory. It runs on the
+    /// decoding threads, so it is the place to filter or convert rows before a [`Loader`] copies them.
+    ///
+    /// The batches on their way and two in the caller's hands are `room` bytes at most, unless one
+    /// row is larger than a batch.
+    pub fn map<T, E>(
+        &self,
+        room: usize,
+        step: impl Fn(RecordBatch) -> Result<T, E> + Send + Sync + 'static,
+    ) -> Batches<T, E>
+    where
+        T: Send + 'static,
+        E: From<Error> + Send + 'static,
+    {
+        let (lanes, batch_bytes) = self.share(room);
+        Batches::start(self.0.clone(), lanes, batch_bytes, Arc::new(step))
+    }
+
+    /// How many parts to decode at once, and the most bytes of a batch.
+    fn share(&self, room: usize) -> (usize, usize) {
+        fn leaves(data_type: &DataType) -> usize {
+            child_types(data_type).into_iter().map(leaves).sum::<usize>().max(1)
+        }
+        let columns = leaves(&DataType::Struct(self.schema().fields().clone()));
+        // Twice the threads, so that none idles while the caller waits for a slow batch.
+        let lanes = (2 * self.0.pool.current_num_threads()).min(OPEN_COLUMNS / columns);
+        let lanes = lanes.min(room / COLUMN_BYTES).max(2).min(self.0.parts.len());
+        let usual = (columns * COLUMN_BYTES).clamp(4 << 20, 64 << 20);
+        (lanes, self.0.batch_bytes.unwrap_or(usual).min(room / (lanes + 2)))
+    }
+}

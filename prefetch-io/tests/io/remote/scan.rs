@@ -1,0 +1,52 @@
+//! Scans of Parquet that is on a server, or in a store of the user's.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use arrow_array::RecordBatch;
+use arrow_select::concat::concat_batches;
+use prefetch_io::object_store::ObjectStoreExt;
+use prefetch_io::object_store::memory::InMemory;
+use prefetch_io::{Error, Location, Scan};
+
+use super::s3_server::S3Server;
+use super::web_server::WebServer;
+use crate::files::{integers, on_host, parquet_bytes};
+use crate::samples::parquet_types;
+
+#[test]
+fn a_prefix_of_a_bucket_is_one_table() {
+    let (server, whole) = (S3Server::start(), parquet_types(200));
+    server.put("table/a=1/part.parquet", parquet_bytes(&whole.slice(0, 150), 100));
+    server.put("table/a=2/part.parquet", parquet_bytes(&whole.slice(150, 50), 100));
+    server.put("table/_SUCCESS", "");
+    let scan = Scan::builder(server.location("table")).in_order().open().unwrap();
+    assert_eq!(concat_batches(&whole.schema(), &on_host(&scan, 1 << 20).unwrap()).unwrap(), whole);
+}
+
+#[test]
+fn a_store_of_the_users_is_scanned() {
+    let (store, whole) = (Arc::new(InMemory::new()), parquet_types(20));
+    let key = "table/x.parquet".into();
+    pollster::block_on(store.put(&key, parquet_bytes(&whole, 20).into())).unwrap();
+    let scan = Scan::open(Location::in_store(store, "table")).unwrap();
+    assert_eq!(on_host(&scan, 1 << 20).unwrap()[0].columns(), whole.columns());
+}
+
+#[test]
+fn only_wanted_chunks_are_requested_and_a_replaced_object_is_noticed() {
+    let batch = RecordBatch::try_from_iter([("x", integers(0..900)), ("y", integers(0..900))]);
+    let (file, replaced) = (parquet_bytes(&batch.unwrap(), 300), Arc::new(AtomicBool::new(false)));
+    let is_new = replaced.clone();
+    let server = WebServer::start(move |request| {
+        request.serve(&file, if is_new.load(Ordering::Relaxed) { "new" } else { "old" });
+    });
+    let scan = Scan::builder(format!("{}/x.parquet", server.url));
+    let scan = scan.columns(["y"]).prune("x", 400.0..).open().unwrap();
+    let opening = server.requests().len();
+    assert_eq!(on_host(&scan, 1 << 20).unwrap().iter().map(|b| b.num_rows()).sum::<usize>(), 600);
+    assert_eq!(server.requests().len() - opening, 2);
+
+    replaced.store(true, Ordering::Relaxed);
+    assert!(matches!(on_host(&scan, 1 << 20), Err(Error::Changed { .. })));
+}
