@@ -6,6 +6,7 @@
 #include "ops/group.cu"
 #include "ops/join.cu"
 #include "ops/record.cu"
+#include "stats.cu"
 #include "tpch/q1.cu"
 #include "tpch/q3.cu"
 #include "tpch/q6.cu"
@@ -13,6 +14,8 @@
 PREFETCH_SIM_KERNEL_ONE_THREAD(cholesky_factor)
 PREFETCH_SIM_KERNEL_ONE_THREAD(cholesky_solve)
 PREFETCH_SIM_KERNEL_ONE_THREAD(cholesky_update)
+PREFETCH_SIM_KERNEL_ONE_THREAD(stats_fold)
+PREFETCH_SIM_KERNEL_ONE_THREAD(stats_scan)
 PREFETCH_SIM_KERNEL_ONE_THREAD(tpch_q1)
 PREFETCH_SIM_KERNEL_ONE_THREAD(tpch_q3_revenue)
 PREFETCH_SIM_KERNEL_ONE_THREAD(tpch_q6)

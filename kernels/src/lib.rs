@@ -13,6 +13,7 @@ pub mod ops;
 mod scan;
 #[cfg(feature = "sim")]
 mod simulator;
+pub mod stats;
 mod sum;
 pub mod tpch;
 

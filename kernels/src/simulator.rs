@@ -35,6 +35,8 @@ kernels! {
     prefetch_sim_kernel_record_pack,
     prefetch_sim_kernel_record_partition,
     prefetch_sim_kernel_record_unpack,
+    prefetch_sim_kernel_stats_fold,
+    prefetch_sim_kernel_stats_scan,
     prefetch_sim_kernel_tpch_q1,
     prefetch_sim_kernel_tpch_q3_revenue,
     prefetch_sim_kernel_tpch_q6,

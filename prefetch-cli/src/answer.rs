@@ -8,7 +8,7 @@ use serde::ser::{Serialize, Serializer};
 pub struct Answer {
     /// The names of the columns.
     pub columns: &'static [&'static str],
-    /// The rows, each with a value for every column.
+    /// The rows. One that is short has no values for the last columns.
     pub rows: Vec<Vec<Value>>,
 }
 
@@ -32,7 +32,7 @@ pub enum Value {
 }
 
 impl Answer {
-    /// Each row must have a value for every column.
+    /// No row may have more values than there are columns.
     pub fn new(columns: &'static [&'static str], rows: Vec<Vec<Value>>) -> Self {
         Self { columns, rows }
     }

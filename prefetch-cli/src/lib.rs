@@ -7,6 +7,7 @@ mod answer;
 pub mod cholesky;
 mod error;
 mod parallel;
+pub mod stats;
 pub mod tpch;
 
 pub use answer::{Answer, Value};

@@ -8,4 +8,5 @@ mod device;
 mod lineitem;
 mod ops;
 mod q3;
+mod stats;
 mod tpch;

@@ -1,7 +1,7 @@
 //! Runs the binary, clear of the settings of whoever runs the tests.
 
 use std::path::Path;
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use serde_json::Value;
 
@@ -46,6 +46,21 @@ impl Prefetch {
     pub fn json(mut self) -> Value {
         self.0.arg("--json");
         serde_json::from_str(&self.exits_with(0).0).unwrap()
+    }
+
+    /// Also gives the most memory that the process had resident, as far as polling saw.
+    pub fn json_and_peak_memory(mut self) -> (Value, u64) {
+        let mut child = self.0.arg("--json").stdout(Stdio::piped()).spawn().unwrap();
+        let (status, mut peak) = (format!("/proc/{}/status", child.id()), 0);
+        while child.try_wait().unwrap().is_none() {
+            let status = std::fs::read_to_string(&status).unwrap_or_default();
+            let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
+            peak =
+                line.and_then(|kib| kib.trim_end_matches("kB").trim().parse().ok()).unwrap_or(peak);
+            std::thread::sleep(std::time::Duration::from_millis(2));
+        }
+        assert!(peak > 0);
+        (serde_json::from_slice(&child.wait_with_output().unwrap().stdout).unwrap(), peak << 10)
     }
 
     #[track_caller]

@@ -10,4 +10,5 @@ mod parquet_input;
 mod published;
 mod replay;
 mod rows;
+mod stats;
 mod verify;

@@ -33,8 +33,8 @@ pub struct RunArgs {
     /// What to run
     pub workload: Workload,
 
-    /// A Parquet file, or a folder with lineitem.parquet or lineitem/ (for q3, also orders and customer); for cholesky, a .npy file [default: generate the data]
-    #[arg(long, value_name = "FILE|DIR")]
+    /// A Parquet file, or a folder with lineitem.parquet or lineitem/ (for q3, also orders and customer); for stats, any Parquet or Arrow IPC; for cholesky, a .npy file [default: generate the data]
+    #[arg(long, value_name = "FILE|DIR|URL", required_if_eq("workload", "stats"))]
     pub input: Option<PathBuf>,
 
     /// The scale factor of generated data; 1 is about six million rows
@@ -77,7 +77,7 @@ impl RunArgs {
     pub fn passes(&self) -> u32 {
         self.passes.unwrap_or(match self.workload {
             Workload::Q1 | Workload::Q6 | Workload::Q3 => 3,
-            Workload::Cholesky => 1,
+            Workload::Stats | Workload::Cholesky => 1,
         })
     }
 }
@@ -134,6 +134,8 @@ pub enum Workload {
     Q6,
     /// TPC-H Q3: two joins, a group-by, and its top ten
     Q3,
+    /// A summary of each column of Parquet or Arrow IPC, streamed
+    Stats,
     /// The Cholesky factorisation of a matrix, in tiles
     Cholesky,
 }

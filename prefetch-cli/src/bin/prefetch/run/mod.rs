@@ -8,6 +8,7 @@ mod cholesky;
 mod job;
 mod progress;
 mod report;
+mod stats;
 mod tpch;
 
 use prefetch_cli::tpch::Query;
@@ -25,6 +26,7 @@ pub fn run(args: &RunArgs) -> Result<()> {
         Workload::Q1 => tpch::run(&target, args, Query::Q1),
         Workload::Q3 => tpch::run(&target, args, Query::Q3),
         Workload::Q6 => tpch::run(&target, args, Query::Q6),
+        Workload::Stats => stats::run(&target, args),
         Workload::Cholesky => cholesky::run(&target, args),
     };
     // A fault comes first, because it is the cause of any error that followed it.

@@ -37,7 +37,10 @@ impl Report {
             _ => Cell::text("NULL"),
         };
         let mut table = Table::with_header(self.result.columns);
-        self.result.rows.iter().for_each(|row| table.push(row.iter().map(cell)));
+        for row in &self.result.rows {
+            let blanks = (row.len()..self.result.columns.len()).map(|_| Cell::text(""));
+            table.push(row.iter().map(cell).chain(blanks));
+        }
         table
     }
 

@@ -1,0 +1,153 @@
+//! Finds the values of a column: under any lists, and behind any dictionary or runs.
+
+use std::ops::Range;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::RunEndIndexType;
+use arrow_array::{
+    Array, ArrayRef, OffsetSizeTrait, RecordBatch, RunArray, UInt64Array, downcast_run_array,
+    make_array, new_null_array,
+};
+use arrow_data::transform::MutableArrayData;
+use arrow_schema::{ArrowError, DataType};
+use arrow_select::take::take;
+use prefetch_kernels::stats::Number;
+
+type Result<T> = std::result::Result<T, ArrowError>;
+
+/// The innermost elements of one column of a batch.
+pub(super) struct Leaves {
+    pub values: usize,
+    pub nulls: usize,
+    /// The elements themselves, if they are numbers.
+    pub numbers: Option<ArrayRef>,
+}
+
+impl Leaves {
+    pub fn of_batch(batch: &RecordBatch) -> Result<Vec<Self>> {
+        batch.columns().iter().map(|column| Self::of(column.clone())).collect()
+    }
+
+    /// What its numbers take on the device.
+    pub fn size_bytes(&self) -> usize {
+        let Some(numbers) = &self.numbers else { return 0 };
+        let validity = if self.nulls > 0 { numbers.len().div_ceil(8) } else { 0 };
+        numbers.len() * numbers.data_type().primitive_width().unwrap_or(0) + validity
+    }
+
+    fn of(mut array: ArrayRef) -> Result<Self> {
+        while let Some(inner) = inner(&array)? {
+            array = inner;
+        }
+        let nulls = array.logical_null_count();
+        let values = array.len() - nulls;
+        Ok(Self { values, nulls, numbers: number_of(array.data_type()).map(|_| array) })
+    }
+}
+
+/// How the leaves of this type are stored, and their scale, if they are numbers.
+pub(super) fn number_of(data_type: &DataType) -> Option<(Number, i8)> {
+    use DataType::*;
+    Some(match *data_type {
+        Int8 => (Number::I8, 0),
+        Int16 => (Number::I16, 0),
+        Int32 => (Number::I32, 0),
+        Int64 => (Number::I64, 0),
+        UInt8 => (Number::U8, 0),
+        UInt16 => (Number::U16, 0),
+        UInt32 => (Number::U32, 0),
+        UInt64 => (Number::U64, 0),
+        Float16 => (Number::F16, 0),
+        Float32 => (Number::F32, 0),
+        Float64 => (Number::F64, 0),
+        Decimal32(_, scale) => (Number::I32, scale),
+        Decimal64(_, scale) => (Number::I64, scale),
+        Decimal128(_, scale) => (Number::I128, scale),
+        Decimal256(_, scale) => (Number::I256, scale),
+        _ => return number_of(inner_type(data_type)?),
+    })
+}
+
+fn inner_type(data_type: &DataType) -> Option<&DataType> {
+    use DataType::*;
+    match data_type {
+        List(item) | LargeList(item) | ListView(item) | LargeListView(item) => {
+            Some(item.data_type())
+        }
+        FixedSizeList(item, _) | RunEndEncoded(_, item) => Some(item.data_type()),
+        Dictionary(_, values) => Some(values),
+        _ => None,
+    }
+}
+
+/// The elements one level down, unless these can be counted as they are.
+fn inner(array: &dyn Array) -> Result<Option<ArrayRef>> {
+    use DataType::*;
+    let Some(inner) = inner_type(array.data_type()) else { return Ok(None) };
+    let is_plain = number_of(inner).is_none() && inner_type(inner).is_none();
+    match array.data_type() {
+        List(_) => list_items::<i32>(array),
+        LargeList(_) => list_items::<i64>(array),
+        ListView(_) => view_items::<i32>(array),
+        LargeListView(_) => view_items::<i64>(array),
+        &FixedSizeList(_, len) => {
+            let range = |rows: Range<usize>| rows.start * len as usize..rows.end * len as usize;
+            gather(array.as_fixed_size_list().values(), valid_runs(array).map(range))
+        }
+        // Strings would be copied once for each row, only to be counted.
+        _ if is_plain => return Ok(None),
+        Dictionary(..) if array.null_count() == array.len() => {
+            Ok(new_null_array(inner, array.len()))
+        }
+        Dictionary(..) => {
+            take(array.as_any_dictionary().values(), array.as_any_dictionary().keys(), None)
+        }
+        _ => downcast_run_array!(array => run_values(array), _ => unreachable!("it has runs")),
+    }
+    .map(Some)
+}
+
+fn list_items<O: OffsetSizeTrait>(array: &dyn Array) -> Result<ArrayRef> {
+    let list = array.as_list::<O>();
+    let offset = |row: usize| list.offsets()[row].as_usize();
+    gather(list.values(), valid_runs(array).map(|rows| offset(rows.start)..offset(rows.end)))
+}
+
+fn view_items<O: OffsetSizeTrait>(array: &dyn Array) -> Result<ArrayRef> {
+    let list = array.as_list_view::<O>();
+    let range = |row: usize| {
+        let start = list.offsets()[row].as_usize();
+        start..start + list.sizes()[row].as_usize()
+    };
+    gather(list.values(), valid_runs(array).flatten().map(range))
+}
+
+fn run_values<R: RunEndIndexType>(runs: &RunArray<R>) -> Result<ArrayRef> {
+    let places = (0..runs.len()).map(|row| runs.get_physical_index(row) as u64);
+    take(runs.values(), &UInt64Array::from_iter_values(places), None)
+}
+
+/// The runs of rows that are not null. Arrow lets a null list cover items, which are not its own.
+fn valid_runs(array: &dyn Array) -> impl Iterator<Item = Range<usize>> {
+    let some = array.nulls().into_iter().flat_map(|nulls| nulls.valid_slices());
+    let all = array.nulls().is_none().then_some((0, array.len()));
+    some.chain(all).map(|(start, end)| start..end)
+}
+
+/// These ranges of `items`. They are nearly always one stretch, which needs no copy.
+fn gather(items: &dyn Array, ranges: impl Iterator<Item = Range<usize>>) -> Result<ArrayRef> {
+    let mut stretches: Vec<Range<usize>> = Vec::new();
+    for range in ranges.filter(|range| !range.is_empty()) {
+        match stretches.last_mut() {
+            Some(last) if last.end == range.start => last.end = range.end,
+            _ => stretches.push(range),
+        }
+    }
+    if let [only] = &stretches[..] {
+        return Ok(items.slice(only.start, only.len()));
+    }
+    let data = items.to_data();
+    let mut copy = MutableArrayData::try_new(vec![&data], false, 0)?;
+    stretches.iter().try_for_each(|stretch| copy.try_extend(0, stretch.start, stretch.end))?;
+    Ok(make_array(copy.freeze()))
+}

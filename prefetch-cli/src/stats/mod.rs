@@ -1,0 +1,109 @@
+//! Summarises every column of Parquet or Arrow IPC input, streaming it through the device.
+
+mod leaves;
+
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+use cudarc::driver::CudaStream;
+use prefetch_core::Manager;
+use prefetch_io::{Loader, Scan};
+use prefetch_kernels::stats::{Scalar, Stats, Summary};
+
+use self::leaves::{Leaves, number_of};
+use crate::{Answer, Result, Value};
+
+/// What a pass over the input found.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Summarised {
+    /// A row for each column: its `count` and `nulls`, and for numbers `min`, `max` and `sum`.
+    pub answer: Answer,
+    /// The rows of the input.
+    pub rows: u64,
+    /// The bytes of its numbers and their validity, which is what goes to the device.
+    pub data_bytes: usize,
+}
+
+/// Reads all of `scan` once. `progress` is told how many rows each step adds.
+///
+/// # Errors
+/// If a file is damaged or out of reach, or memory or the device fails.
+pub fn summarise(
+    scan: &Scan,
+    manager: &Manager,
+    stream: &Arc<CudaStream>,
+    mut progress: impl FnMut(u64),
+) -> Result<Summarised> {
+    let fields = scan.schema().fields();
+    let numbers: Vec<_> = fields.iter().filter_map(|field| number_of(field.data_type())).collect();
+    let mut stats = Stats::new(manager, stream, &numbers.iter().map(|n| n.0).collect::<Vec<_>>())?;
+    let (mut counts, mut rows, mut data_bytes) = (vec![[0; 2]; fields.len()], 0, 0);
+
+    let loader = Loader::new(manager)?;
+    let load = move |batch: RecordBatch| -> prefetch_io::Result<_> {
+        let leaves = Leaves::of_batch(&batch)?;
+        let numbers = leaves.iter().filter_map(|leaves| leaves.numbers.as_ref());
+        let arrays = numbers.map(|numbers| loader.load(numbers));
+        let counts: Vec<_> = leaves.iter().map(|leaves| [leaves.values, leaves.nulls]).collect();
+        Ok((batch.num_rows(), counts, arrays.collect::<Result<Vec<_>, _>>()?))
+    };
+    for loaded in scan.map(manager.budget() / 2, load) {
+        let (batch_rows, batch_counts, arrays) = loaded?;
+        for (column, array) in arrays.iter().enumerate() {
+            stats.add(stream, column, &array.buffers()[0], array.validity())?;
+            data_bytes += array.size_bytes();
+        }
+        for (total, count) in counts.iter_mut().flatten().zip(batch_counts.as_flattened()) {
+            *total += *count as u64;
+        }
+        rows += batch_rows as u64;
+        progress(batch_rows as u64);
+    }
+
+    let mut summaries = stats.summaries(stream)?.into_iter().zip(numbers);
+    let table = fields.iter().zip(counts).map(|(field, counts)| {
+        let summary = number_of(field.data_type()).and_then(|_| summaries.next());
+        let figures = summary.into_iter().flat_map(|(summary, (_, scale))| figures(summary, scale));
+        let name = Value::Text(field.name().clone());
+        [name].into_iter().chain(counts.map(Value::Count)).chain(figures).collect()
+    });
+    let answer = Answer::new(&["column", "count", "nulls", "min", "max", "sum"], table.collect());
+    Ok(Summarised { answer, rows, data_bytes })
+}
+
+/// What [`summarise`] will report as `data_bytes`, but for a few bytes of validity. Only decoding
+/// all of the input tells that.
+///
+/// # Errors
+/// If a file is damaged or out of reach.
+pub fn data_bytes(scan: &Scan) -> Result<usize> {
+    const ROOM: usize = 64 << 20;
+    let measure = |batch: RecordBatch| -> prefetch_io::Result<usize> {
+        Ok(Leaves::of_batch(&batch)?.iter().map(Leaves::size_bytes).sum())
+    };
+    Ok(scan.map(ROOM, measure).sum::<Result<usize, _>>()?)
+}
+
+fn figures(summary: Summary, scale: i8) -> [Value; 3] {
+    [summary.min, summary.max, summary.sum].map(|figure| match figure {
+        Some(Scalar::Integer(units)) => Value::Decimal(scaled(&units.to_string(), scale)),
+        Some(Scalar::Float(number)) => Value::Float(number),
+        None => Value::Null,
+    })
+}
+
+/// `units` of 10^-`scale`, written out.
+fn scaled(units: &str, scale: i8) -> String {
+    let places = usize::from(scale.unsigned_abs());
+    let (sign, digits) = units.split_at(usize::from(units.starts_with('-')));
+    match scale {
+        1.. => {
+            let digits = format!("{digits:0>width$}", width = places + 1);
+            let (whole, fraction) = digits.split_at(digits.len() - places);
+            format!("{sign}{whole}.{fraction}")
+        }
+        _ if units == "0" => units.into(),
+        _ => format!("{units}{}", "0".repeat(places)),
+    }
+}
