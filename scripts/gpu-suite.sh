@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Builds the GPU suite and runs it: the conformance and kernel tests over `spill` and `device`
-# memory, and then the same under compute-sanitizer. It never allocates managed memory.
+# Builds the GPU suite and runs it: the conformance, kernel and transfer tests over `spill` and
+# `device` memory, and then the same under compute-sanitizer. It never allocates managed memory.
 #
 #   scripts/gpu-suite.sh              build and run here
 #   scripts/gpu-suite.sh build DIR    put the test binaries in DIR, for a GPU machine with no Rust
@@ -13,7 +13,7 @@ SUITES=(conformance kernels)
 
 build() {
     mkdir -p "$1"
-    for suite in "${SUITES[@]}"; do
+    for suite in "${SUITES[@]}" io; do
         binary=$(cargo test --workspace --test "$suite" --no-run --message-format=json-render-diagnostics |
             sed -n "s|.*\"executable\":\"\([^\"]*/deps/$suite-[^\"]*\)\".*|\1|p")
         strip -o "$1/$suite" "$binary"
@@ -25,6 +25,7 @@ run() {
     for suite in "${SUITES[@]}"; do
         "$1/$suite" --include-ignored --quiet
     done
+    "$1/io" memory:: --quiet # Its other tests install the simulator.
     if ! command -v compute-sanitizer >/dev/null; then
         echo "compute-sanitizer is not on the path, so the suite has run without it" >&2
         return
@@ -32,6 +33,7 @@ run() {
     # Some tests make a driver call fail on purpose, and event queries answer "not ready".
     sanitize() { compute-sanitizer --error-exitcode 1 --report-api-errors no "$@" --include-ignored --quiet; }
     sanitize --tool memcheck "$1/conformance"
+    sanitize --tool memcheck "$1/io" memory::
     for tool in memcheck racecheck initcheck synccheck; do
         sanitize --tool "$tool" "$1/kernels"
     done

@@ -6,6 +6,7 @@ mod kernel;
 mod launch;
 mod link;
 mod peer;
+mod pread;
 mod race;
 mod workload;
 
@@ -64,6 +65,8 @@ enum Name {
     Column,
     /// The cost of launching an empty kernel.
     Launch,
+    /// Reads a cached file, as large as the budget, into a column.
+    Pread,
     /// A Cholesky factorisation with half of its tiles fitting, whatever the budget.
     Cholesky,
 }
@@ -102,6 +105,7 @@ fn main() -> Result<()> {
             Name::Column => words(WordsKind::OneColumn)?,
             Name::Q1 => json!(race.run(&mut Lineitem::generate(race.most_bytes()))?),
             Name::Launch => json!(launch::measure(&context)?),
+            Name::Pread => json!(pread::measure(&context, budget)?),
             Name::Cholesky => json!(cholesky::measure(&context, arguments.size, arguments.tile)?),
         };
         report["workload"] = json!(label);

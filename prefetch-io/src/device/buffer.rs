@@ -1,7 +1,9 @@
 //! Bytes that know where they live.
 
 use std::fmt;
-use std::ops::RangeBounds;
+use std::ops::{Bound, RangeBounds};
+use std::panic::RefUnwindSafe;
+use std::ptr::NonNull;
 use std::slice;
 use std::sync::Arc;
 
@@ -25,6 +27,9 @@ struct Shared {
     is_writable: bool,
     _owner: Box<dyn Send + Sync>,
 }
+
+/// Nothing in it changes while it is shared.
+impl RefUnwindSafe for Shared {}
 
 impl Buffer {
     /// # Safety
@@ -71,6 +76,7 @@ impl Buffer {
     }
 
     /// The memory that it lives in.
+    #[inline]
     pub fn memory_manager(&self) -> &MemoryManager {
         &self.shared.memory
     }
@@ -84,14 +90,22 @@ impl Buffer {
     /// for kernels that you have given its address.
     pub fn as_host(&self) -> Option<&[u8]> {
         // SAFETY: the CPU can read them, and nothing writes a buffer that is borrowed.
-        self.host_start().map(|start| unsafe { slice::from_raw_parts(start, self.len) })
+        self.host_start().map(|start| unsafe { slice::from_raw_parts(start.as_ptr(), self.len) })
     }
 
     /// Its bytes, if the CPU can read them and it may be written.
     pub fn as_host_mut(&mut self) -> Option<&mut [u8]> {
         let start = self.is_writable().then(|| self.host_start())??;
         // SAFETY: the CPU can write them, and no other buffer has them.
-        Some(unsafe { slice::from_raw_parts_mut(start, self.len) })
+        Some(unsafe { slice::from_raw_parts_mut(start.as_ptr(), self.len) })
+    }
+
+    /// The same bytes for arrow-rs, with no copy, if the CPU can read them.
+    #[inline]
+    pub fn to_arrow(&self) -> Option<arrow_buffer::Buffer> {
+        let (start, owner) = (self.host_start()?, self.shared.clone());
+        // SAFETY: `owner` keeps the bytes, and keeps every other buffer from writing them.
+        Some(unsafe { arrow_buffer::Buffer::from_custom_allocation(start, self.len, owner) })
     }
 
     /// Some of its bytes, shared with it.
@@ -101,10 +115,10 @@ impl Buffer {
     #[must_use]
     #[track_caller]
     pub fn slice(&self, bytes: impl RangeBounds<usize>) -> Self {
-        // A slice of nothing costs nothing, and checks bounds as any other does.
-        let (all, start) = (vec![(); self.len], bytes.start_bound().cloned());
+        // A slice of units takes no memory, and checks its bounds as any other does.
+        let (all, start) = (&[(); usize::MAX][..self.len], bytes.start_bound().cloned());
         let len = all[(start, bytes.end_bound().cloned())].len();
-        let skipped = self.len - all[(start, std::ops::Bound::Unbounded)].len();
+        let skipped = self.len - all[(start, Bound::Unbounded)].len();
         Self { address: self.address + skipped as u64, len, shared: self.shared.clone() }
     }
 
@@ -138,12 +152,14 @@ impl Buffer {
     ///
     /// # Errors
     /// As for [`copy`](Self::copy).
+    #[inline]
     pub fn view_or_copy(&self, to: &MemoryManager) -> Result<Self> {
         if to.accepts(self.memory_manager()) { Ok(self.clone()) } else { self.copy(to) }
     }
 
-    fn host_start(&self) -> Option<*mut u8> {
-        let start = if self.is_empty() { std::ptr::dangling_mut() } else { self.address as _ };
+    #[inline]
+    fn host_start(&self) -> Option<NonNull<u8>> {
+        let start = NonNull::new(self.address as _).unwrap_or(NonNull::dangling());
         self.memory_manager().is_host_readable().then_some(start)
     }
 

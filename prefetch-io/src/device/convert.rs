@@ -1,7 +1,5 @@
-//! Buffers to and from vectors, Arrow's buffers and columns.
+//! Buffers from vectors and Arrow's buffers, and to and from columns.
 
-use std::panic::AssertUnwindSafe;
-use std::ptr::NonNull;
 use std::sync::Arc;
 
 use bytemuck::Pod;
@@ -55,16 +53,6 @@ impl Buffer {
         let mut column = DeviceVec::uninit(manager, stream, len / width)?;
         memory.staging().copy(self, &mut column)?;
         Ok(column.into())
-    }
-
-    /// The same bytes for arrow-rs, with no copy, if the CPU can read them.
-    pub fn to_arrow(&self) -> Option<arrow_buffer::Buffer> {
-        let bytes = NonNull::from(self.as_host()?);
-        let owner = Arc::new(AssertUnwindSafe(self.clone()));
-        // SAFETY: the clone keeps the bytes, and keeps every other buffer from writing them.
-        Some(unsafe {
-            arrow_buffer::Buffer::from_custom_allocation(bytes.cast(), bytes.len(), owner)
-        })
     }
 }
 

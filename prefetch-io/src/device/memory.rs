@@ -122,18 +122,27 @@ impl MemoryManager {
         (address, Box::new(Allocation { memory: self.clone(), address, len }))
     }
 
+    #[inline]
     pub(super) fn is_host_readable(&self) -> bool {
-        !matches!(self.place(), Place::Device(_) | Place::Foreign(_))
+        self.is_host() || !matches!(self.place(), Place::Device(_) | Place::Foreign(_))
+    }
+
+    #[inline]
+    fn is_host(&self) -> bool {
+        matches!(self.0.supply, Supply::Host)
     }
 
     /// Whether memory of `other` can be used wherever this kind can.
+    #[inline]
     pub(super) fn accepts(&self, other: &Self) -> bool {
         use Place::{Device, Managed, Pinned};
-        match (&self.0.supply, self.place(), other.place()) {
-            (Supply::Host, ..) => other.is_host_readable(),
-            (_, Device(ours), Device(theirs) | Managed(theirs) | Pinned(theirs))
-            | (_, Managed(ours), Managed(theirs))
-            | (_, Pinned(ours), Pinned(theirs)) => ours == theirs,
+        if self.is_host() {
+            return other.is_host_readable();
+        }
+        match (self.place(), other.place()) {
+            (Device(ours), Device(theirs) | Managed(theirs) | Pinned(theirs))
+            | (Managed(ours), Managed(theirs))
+            | (Pinned(ours), Pinned(theirs)) => ours == theirs,
             _ => Arc::ptr_eq(&self.0, &other.0),
         }
     }

@@ -57,7 +57,9 @@ impl S3Server {
 
 /// `s3://bucket/key` at this endpoint, whatever the environment holds.
 pub fn in_bucket(endpoint: &str, key: &str, variables: &[(&str, &str)]) -> Location {
-    let variables = [&[("AWS_ENDPOINT_URL", endpoint)], variables].concat();
+    // Even a library that wrongly asked the instance would reach only the test's server.
+    let servers = [("AWS_ENDPOINT_URL", endpoint), ("AWS_METADATA_ENDPOINT", endpoint)];
+    let variables = [&servers, variables].concat();
     let options = RemoteOptions::default().aws_variables(variables).instance_metadata(false);
     Location::from(format!("s3://bucket/{key}")).with_options(options.retries(0))
 }
