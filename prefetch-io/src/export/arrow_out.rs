@@ -118,7 +118,9 @@ impl<'a> Export<'a> {
     /// The sizes of a view array's buffers, where a consumer can read them from either side.
     fn sizes(&self, buffers: &[Column<u8>]) -> Result<Buffer> {
         let sizes = buffers.iter().flat_map(|buffer| (buffer.len() as i64).to_ne_bytes());
-        Buffer::from(Vec::from_iter(sizes)).copy(&MemoryManager::new(Pinned::new(), self.stream))
+        // On the export's own stream, the allocation would wait for the loads.
+        let pinned = MemoryManager::new(Pinned::new(), &self.stream.context().new_stream()?);
+        Buffer::from(Vec::from_iter(sizes)).copy(&pinned)
     }
 
     fn node(&self, addresses: Vec<CUdeviceptr>, children: Vec<FFI_ArrowArray>) -> Node {

@@ -65,10 +65,11 @@ fn another_gpus_memory_is_copied_through_the_host() {
 #[test]
 fn a_copy_follows_the_work_on_the_buffers_stream() {
     let gpu = Gpu::new();
-    let buffer = gpu.device().allocate(1000).unwrap();
+    let stream = gpu.stream.context().new_stream().unwrap();
+    let buffer = MemoryManager::new(Plain::new(), &stream).allocate(1000).unwrap();
     for (byte, to) in (1..).zip(gpu.kinds()) {
         // SAFETY: the buffer has these bytes, and outlives the work on its stream.
-        unsafe { result::memset_d8_async(buffer.address(), byte, 1000, gpu.stream.cu_stream()) }
+        unsafe { result::memset_d8_async(buffer.address(), byte, 1000, stream.cu_stream()) }
             .unwrap();
         assert_eq!(bytes_of(&buffer.copy(&to).unwrap()), [byte; 1000]);
     }

@@ -98,7 +98,8 @@ fn managed_memory_is_filled_through_pinned_staging_that_is_used_again() {
     assert_eq!(simulator.counters().system_allocations, first.system_allocations);
 
     drop(file);
-    assert!(Buffer::from(noise(LARGE)).copy(&managed).unwrap().as_host() == buffer.as_host());
+    let copy = Buffer::from(noise(LARGE)).copy(&managed).unwrap();
+    assert!([copy.as_host(), buffer.as_host()] == [Some(&noise(LARGE)[..]); 2]);
     assert_eq!(simulator.counters().live_pinned_bytes, 8 << 20);
 }
 
