@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use cudarc::driver::CudaContext;
-use prefetch_core::{Column, Manager, Memory};
+use prefetch_core::{Column, Device, Manager, Memory};
 use prefetch_io::{CuFile, Files};
 use rayon::ThreadPoolBuilder;
 use rayon::prelude::*;
@@ -33,7 +33,7 @@ pub struct Report {
     pread: f64,
     /// `pread` over the slower of `link` and `to_host`.
     of_ceiling: f64,
-    /// Null if cuFile is not installed. Without GPUDirect Storage it is the compatibility mode's.
+    /// Null if cuFile cannot be used. Without GPUDirect Storage it is the compatibility mode's.
     pread_cufile: Option<f64>,
 }
 
@@ -59,8 +59,12 @@ pub fn measure(context: &Arc<CudaContext>, budget: usize) -> Result<Report> {
     };
     let staged = Files::builder().cufile(CuFile::Off).build()?;
     let pread = best_rate(bytes, || to_device(&staged))?;
-    let cufile = Files::builder().cufile(CuFile::On).build().ok();
-    let pread_cufile = cufile.map(|files| best_rate(bytes, || to_device(&files))).transpose()?;
+    let through_cufile = || {
+        ensure!(!Device::query(context)?.simulated, "it cannot use the simulator");
+        let files = Files::builder().cufile(CuFile::On).build()?;
+        best_rate(bytes, || to_device(&files))
+    };
+    let pread_cufile = through_cufile().inspect_err(|why| eprintln!("no cuFile: {why}")).ok();
 
     let threads = staged.threads();
     let pool = ThreadPoolBuilder::new().num_threads(threads).build()?;
@@ -112,8 +116,8 @@ mod tests {
         Link::measure(&context, 1 << 16)?;
         let for_the_link = simulator.counters().copied_to_device_bytes;
 
-        let report = measure(&context, 1 << 16)?;
-        let reads = TRIALS as u64 * (1 + u64::from(report.pread_cufile.is_some()));
+        measure(&context, 1 << 16)?;
+        let reads = TRIALS as u64;
         assert_eq!(simulator.counters().copied_to_device_bytes, 2 * for_the_link + (reads << 16));
         Ok(simulator.check()?)
     }

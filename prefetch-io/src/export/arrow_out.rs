@@ -30,7 +30,7 @@ impl ArrowDeviceArray {
         stream: &Arc<CudaStream>,
     ) -> Result<(Self, FFI_ArrowSchema)> {
         let schema = Field::new("", array.data_type().clone(), true).try_into()?;
-        let mut export = Export::new(array.clone(), |array| buffers(array), stream)?;
+        let mut export = Export::new(array.clone(), buffers, stream)?;
         let root = export.array(&array)?;
         Ok((export.finish(root), schema))
     }

@@ -12,6 +12,7 @@ mod arrow_out;
 mod dlpack;
 mod scalar;
 mod tensor;
+mod tensor_in;
 
 use std::sync::Arc;
 
