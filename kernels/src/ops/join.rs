@@ -153,10 +153,8 @@ impl<'a, R: MaybeNull<Scalar = u64>> Join<'a, R> {
 
     fn one_table(&mut self, probe: &dyn Relation, build: &dyn Relation) -> Result<()> {
         let job = self.job;
-        let table = JoinTable::build(job, build.read(job, 0..build.len())?)?;
-        probe.batches(job).into_iter().try_for_each(|rows| {
-            table.join(job, &mut probe.read(job, rows)?, R::NULLABLE, &mut self.pairs)
-        })
+        let mut table = JoinTable::build(job, build.read(job, 0..build.len())?, probe.len())?;
+        probe.scan(job, &mut |batch| table.join(job, batch, R::NULLABLE, &mut self.pairs))
     }
 
     fn in_blocks(&mut self, probe: &dyn Relation, build: &dyn Relation) -> Result<()> {
@@ -166,7 +164,7 @@ impl<'a, R: MaybeNull<Scalar = u64>> Join<'a, R> {
         let mut batches = batches.collect::<Result<Vec<_>>>()?;
         for block in cut(0..build.len(), self.capacity).filter(|_| probe.len() > 0) {
             let keep_unmatched = R::NULLABLE && block.end == build.len();
-            let table = JoinTable::build(job, build.read(job, block)?)?;
+            let mut table = JoinTable::build(job, build.read(job, block)?, probe.len())?;
             for batch in &mut batches {
                 table.join(job, batch, keep_unmatched, &mut self.pairs)?;
             }

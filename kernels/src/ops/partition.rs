@@ -127,12 +127,12 @@ impl Partitioned {
         route: Route,
         prepare: impl Fn(&mut Records) -> Result<()>,
     ) -> Result<Self> {
-        let sort = |rows| {
-            let mut batch = relation.read(job, rows)?;
-            prepare(&mut batch)?;
-            Sorted::new(job, &batch, route, None)
-        };
-        let batches = relation.batches(job).into_iter().map(sort).collect::<Result<_>>()?;
+        let mut batches = Vec::new();
+        relation.scan(job, &mut |batch| {
+            prepare(batch)?;
+            batches.push(Sorted::new(job, batch, route, None)?);
+            Ok(())
+        })?;
         Ok(Self { shape: relation.shape(), batches })
     }
 

@@ -17,11 +17,31 @@ pub(super) trait Relation {
 
     fn len(&self) -> usize;
 
+    /// Fills `records` with the rows from `first` on.
+    fn read_into(&self, job: Job<'_>, first: usize, records: &mut Records) -> Result<()>;
+
     /// Copies some rows into one new buffer.
-    fn read(&self, job: Job<'_>, rows: Range<usize>) -> Result<Records>;
+    fn read(&self, job: Job<'_>, rows: Range<usize>) -> Result<Records> {
+        let mut records = Records::uninit(job, self.shape(), rows.len())?;
+        self.read_into(job, rows.start, &mut records)?;
+        Ok(records)
+    }
 
     fn batches(&self, job: Job<'_>) -> Vec<Range<usize>> {
         cut(0..self.len(), job.batch_rows(self.shape().bytes())).collect()
+    }
+
+    /// Shows each batch to `visit`. The full ones share one buffer, which stays resident.
+    fn scan(&self, job: Job<'_>, visit: &mut dyn FnMut(&mut Records) -> Result<()>) -> Result<()> {
+        for alike in self.batches(job).chunk_by(|a, b| a.len() == b.len()) {
+            let mut batch = Records::uninit(job, self.shape(), alike[0].len())?;
+            job.manager.keep_resident(&batch.words)?;
+            for rows in alike {
+                self.read_into(job, rows.start, &mut batch)?;
+                visit(&mut batch)?;
+            }
+        }
+        Ok(())
     }
 }
 
@@ -84,12 +104,9 @@ impl Relation for Columns<'_> {
         self.members[0].column.rows()
     }
 
-    fn read(&self, job: Job<'_>, rows: Range<usize>) -> Result<Records> {
-        let mut records = Records::uninit(job, self.shape, rows.len())?;
-        for (member, &field) in self.members.iter().zip(&self.fields) {
-            member.column.pack(job, rows.start, &mut records, field)?;
-        }
-        Ok(records)
+    fn read_into(&self, job: Job<'_>, first: usize, records: &mut Records) -> Result<()> {
+        let mut fields = self.members.iter().zip(&self.fields);
+        fields.try_for_each(|(member, &field)| member.column.pack(job, first, records, field))
     }
 }
 
@@ -129,16 +146,17 @@ impl Relation for Segments<'_> {
         self.segments.last().map_or(0, |segment| segment.rows.end)
     }
 
-    fn read(&self, job: Job<'_>, rows: Range<usize>) -> Result<Records> {
-        let mut records = Records::uninit(job, self.shape, rows.len())?;
-        let first = self.segments.partition_point(|segment| segment.rows.end <= rows.start);
-        for segment in self.segments[first..].iter().take_while(|next| next.rows.start < rows.end) {
+    fn read_into(&self, job: Job<'_>, first: usize, records: &mut Records) -> Result<()> {
+        let rows = first..first + records.len();
+        let passed = self.segments.partition_point(|segment| segment.rows.end <= rows.start);
+        for segment in self.segments[passed..].iter().take_while(|next| next.rows.start < rows.end)
+        {
             let (start, end) = (rows.start.max(segment.rows.start), rows.end.min(segment.rows.end));
             let from = segment.first_record + start - segment.rows.start;
             let to = records.slice_mut(start - rows.start..end - rows.start);
             record_copy(job, segment.records.slice(from..from + end - start), to)?;
         }
-        Ok(records)
+        Ok(())
     }
 }
 

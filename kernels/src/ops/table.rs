@@ -31,12 +31,14 @@ pub(super) struct JoinTable {
     slots: Column<u32>,
     runs: Column<Run>,
     followers: Column<u32>,
+    /// Room for the hits of one batch.
+    hits: Column<Hit>,
 }
 
 /// What a batch's probe found.
-struct Hits {
-    list: Column<Hit>,
-    count: u64,
+#[derive(Clone, Copy)]
+struct Found {
+    hits: u64,
     pairs: u64,
 }
 
@@ -46,8 +48,9 @@ impl JoinTable {
         job.table_rows(shape.bytes() + SLOT_BYTES + size_of::<Run>() + size_of::<u32>())
     }
 
+    /// A table that `probes` records will probe, in batches.
     #[prefetch(records, slots, runs, followers, key = job.key)]
-    pub(super) fn build(job: Job<'_>, records: Records) -> Result<Self> {
+    pub(super) fn build(job: Job<'_>, records: Records, probes: usize) -> Result<Self> {
         let (len, kernels) = (records.len(), job.kernels);
         let (mut slots, mut runs) = (slots_for(job, len)?, job.zeros::<Run>(len + 1)?);
         let mut followers = job.uninit::<u32>(len)?;
@@ -66,51 +69,58 @@ impl JoinTable {
         list.arg(&records.words).arg(&shape).arg(&rows).arg(&slots).arg(&mut runs);
         // SAFETY: these are the kernel's parameters, and there are fewer followers than records.
         unsafe { list.arg(followers.overwrite()).launch(config) }?;
-        Ok(Self { records, slots, runs, followers })
+
+        let hits = job.uninit(probes.min(job.batch_rows(shape.bytes())))?;
+        // The planner has no history of these, and would take a pause in their use for their end.
+        job.manager.keep_resident((&records.words, &slots, &runs, &followers, &hits))?;
+        Ok(Self { records, slots, runs, followers, hits })
     }
 
     /// Adds the pairs of a batch to `pairs`, in as many chunks as they take, and marks the records
     /// that match. With `keep_unmatched`, one that has never matched is paired with NULL.
     pub(super) fn join<R: MaybeNull<Scalar = u64>>(
-        &self,
+        &mut self,
         job: Job<'_>,
         batch: &mut Records,
         keep_unmatched: bool,
         pairs: &mut Pairs<R>,
     ) -> Result<()> {
-        let hits = self.probe(job, batch, keep_unmatched)?;
-        for chunk in cut(0..hits.pairs as usize, job.batch_rows(2 * size_of::<u64>())) {
-            let (left, right) = self.expand(job, batch, &hits, chunk)?;
+        let found = self.probe(job, batch, keep_unmatched)?;
+        for chunk in cut(0..found.pairs as usize, job.batch_rows(2 * size_of::<u64>())) {
+            let (left, right) = self.expand(job, batch, found, chunk)?;
             pairs.left.push(left);
             pairs.right.push(right);
         }
         Ok(())
     }
 
-    #[prefetch(self, batch, list, totals, key = job.key)]
-    fn probe(&self, job: Job<'_>, batch: &mut Records, keep_unmatched: bool) -> Result<Hits> {
-        let (mut list, mut totals) = (job.uninit::<Hit>(batch.len())?, job.zeros::<u64>(2)?);
+    #[prefetch(self, batch, totals, key = job.key)]
+    fn probe(&mut self, job: Job<'_>, batch: &mut Records, keep_unmatched: bool) -> Result<Found> {
+        let mut totals = job.zeros::<u64>(2)?;
         let (rows, probes) = (self.records.len() as u32, batch.len() as u32);
         let (kernel, keep_unmatched) = (&job.kernels.join_probe, u32::from(keep_unmatched));
 
         let mut launch = job.stream.launch_builder(&kernel.function);
         launch.arg(&self.records.words).arg(&self.records.shape).arg(&rows);
         launch.arg(&self.slots).arg(&self.runs).arg(&mut batch.words).arg(&probes);
-        launch.arg(&keep_unmatched).arg(list.overwrite()).arg(&mut totals);
+        launch
+            .arg(&keep_unmatched)
+            .arg(self.hits.slice_mut(..probes as usize).overwrite())
+            .arg(&mut totals);
         // SAFETY: these are the kernel's parameters. Both sides have one shape, a batch has fewer
         // than 2^HIT_BITS records, and each of those has room for a hit.
         unsafe { launch.launch(kernel.config(probes as usize)) }?;
 
         let [total, 0] = totals.to_vec(job.stream)?[..] else { return Err(Error::TooManyPairs) };
-        Ok(Hits { list, count: total % (1 << HIT_BITS), pairs: total >> HIT_BITS })
+        Ok(Found { hits: total % (1 << HIT_BITS), pairs: total >> HIT_BITS })
     }
 
-    #[prefetch(self, batch, hits, left, right, key = job.key)]
+    #[prefetch(self, batch, left, right, key = job.key)]
     fn expand<R: MaybeNull<Scalar = u64>>(
         &self,
         job: Job<'_>,
         batch: &Records,
-        hits: &Hits,
+        found: Found,
         pairs: Range<usize>,
     ) -> Result<(Column<u64>, Column<R>)> {
         let (mut left, mut right) = (job.uninit(pairs.len())?, Output::<R>::new(job, pairs.len())?);
@@ -119,7 +129,8 @@ impl JoinTable {
 
         let mut launch = job.stream.launch_builder(&kernel.function);
         launch.arg(&self.records.words).arg(&batch.shape).arg(&self.runs).arg(&self.followers);
-        launch.arg(&batch.words).arg(&hits.list).arg(&hits.count).arg(&hits.pairs);
+        launch.arg(&batch.words).arg(self.hits.slice(..found.hits as usize));
+        launch.arg(&found.hits).arg(&found.pairs);
         launch.arg(&first).arg(&count).arg(left.overwrite());
         launch.arg(right.values.overwrite()).arg(right.validity.as_mut());
         // SAFETY: these are the kernel's parameters. The hits are this batch's in this table, and

@@ -3,7 +3,9 @@
 //! No large column is copied. The predicates become masks on the keys of the joins, and the other
 //! columns are gathered afterwards, for just the rows that are left.
 
-use std::cmp::Reverse;
+mod plan;
+mod top;
+
 use std::ops::{Bound, RangeBounds};
 use std::sync::Arc;
 
@@ -13,21 +15,18 @@ use prefetch_core::{
     prefetch,
 };
 
-use super::column::{
-    CUSTOMER_KEY, DISCOUNT, LINE_ORDER, Money, ORDER_CUSTOMER, ORDER_DATE, ORDER_KEY, PRICE,
-    SEGMENT, SEGMENTS, SHIP_DATE, SHIP_PRIORITY, with_validity,
-};
 use crate::Result;
 use crate::ops::{GroupBy, Input, Ops, Pairs, Scalar};
 use crate::scan::ScanKernel;
+use crate::tpch::column::{
+    CUSTOMER_KEY, DISCOUNT, LINE_ORDER, Money, ORDER_CUSTOMER, ORDER_DATE, ORDER_KEY, PRICE,
+    SEGMENT, SEGMENTS, SHIP_DATE, SHIP_PRIORITY, with_validity,
+};
 
 /// 1995-03-15.
 const DAY: Date32 = Date32(9204);
 const BUILDING: u8 = 1;
 const _: () = assert!(matches!(SEGMENTS[BUILDING as usize].as_bytes(), b"BUILDING"));
-const LIMIT: usize = 10;
-/// The groups that are read to find a revenue below which no other is worth reading.
-const SAMPLE: usize = 4096;
 const REVENUE: &str = "revenue";
 
 type Revenue = Decimal128<4>;
@@ -72,7 +71,7 @@ impl Q3 {
     ///
     /// If the driver refuses one.
     pub fn new(manager: &Manager) -> Result<Self> {
-        let ptx = include_str!("../../ptx/tpch/q3.ptx");
+        let ptx = include_str!("../../../ptx/tpch/q3.ptx");
         let revenue = ScanKernel::load(manager.context(), ptx, "tpch_q3_revenue", 4)?;
         Ok(Self { manager: manager.clone(), ops: Ops::new(manager)?, revenue })
     }
@@ -81,7 +80,7 @@ impl Q3 {
     ///
     /// # Errors
     ///
-    /// If a table lacks a [column](super::column), or an [operation](Ops) fails.
+    /// If a table lacks a [column](crate::tpch::column), or an [operation](Ops) fails.
     pub fn run(
         &self,
         stream: &Arc<CudaStream>,
@@ -89,6 +88,7 @@ impl Q3 {
         orders: &Table,
         lineitem: &Table,
     ) -> Result<Vec<Q3Row>> {
+        let _plan = self.manager.declare(&plan::plan(customer, orders, lineitem)?)?;
         let ops = &self.ops;
         let open_orders = {
             let building = ops.between(stream, input(customer, SEGMENT)?, BUILDING..=BUILDING)?;
@@ -112,7 +112,7 @@ impl Q3 {
             .key(ORDER_DATE, &date)
             .key(SHIP_PRIORITY, &priority)
             .sum(REVENUE, Input::masked(&revenue, Some(&has_revenue))?);
-        self.top(stream, &ops.group_by(stream, by_order)?)
+        top::top(ops, stream, &ops.group_by(stream, by_order)?)
     }
 
     /// Joins the rows of `table` whose date is in a range, by their `key`, to `others`.
@@ -157,45 +157,6 @@ impl Q3 {
         let (priced, discounted) =
             (ops.between(stream, &prices, ..)?, ops.between(stream, &discounts, ..)?);
         Ok((revenues, ops.and(stream, &priced, &discounted)?))
-    }
-
-    /// ORDER BY and LIMIT. The host reads only the groups that do as well as the tenth of a sample.
-    fn top(&self, stream: &Arc<CudaStream>, groups: &Table) -> Result<Vec<Q3Row>> {
-        let revenue = groups.column::<Nullable<Revenue>>(REVENUE)?;
-        let Some(first) = revenue.chunks().first() else { return Ok(Vec::new()) };
-        let mut sample = first.slice(..first.len().min(SAMPLE)).to_vec(stream)?;
-        sample.sort_by_key(|&revenue| Reverse(revenue));
-        let mask = match sample.get(LIMIT - 1) {
-            Some(&Some(least)) => self.ops.between(stream, revenue, least..)?,
-            _ => self.ops.between(stream, groups.column::<Nullable<i64>>(LINE_ORDER)?, ..)?,
-        };
-
-        let keys = self.read::<i64>(stream, groups, LINE_ORDER, &mask)?;
-        let revenues = self.read(stream, groups, REVENUE, &mask)?;
-        let dates = self.read(stream, groups, ORDER_DATE, &mask)?;
-        let priorities = self.read(stream, groups, SHIP_PRIORITY, &mask)?;
-        let row = |i: usize| {
-            let (revenue, shippriority) = (revenues[i], priorities[i]);
-            // The joins and the predicates have left no NULL key or date.
-            Some(Q3Row { orderkey: keys[i]?, revenue, orderdate: dates[i]?, shippriority })
-        };
-        let mut rows: Vec<_> = (0..keys.len()).filter_map(row).collect();
-        rows.sort_by_key(|&Q3Row { orderkey, revenue, orderdate, shippriority }| {
-            (Reverse(revenue), orderdate, orderkey, shippriority.is_none(), shippriority)
-        });
-        rows.truncate(LIMIT);
-        Ok(rows)
-    }
-
-    fn read<T: Scalar>(
-        &self,
-        stream: &Arc<CudaStream>,
-        groups: &Table,
-        name: &str,
-        mask: &ChunkedColumn<Boolean>,
-    ) -> Result<Vec<Option<T>>> {
-        let column = groups.column::<Nullable<T>>(name)?;
-        Ok(self.ops.filter(stream, column, mask)?.to_vec(stream)?)
     }
 }
 
