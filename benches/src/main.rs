@@ -5,6 +5,7 @@ mod heap;
 mod kernel;
 mod launch;
 mod link;
+mod ops;
 mod peer;
 mod pread;
 mod race;
@@ -46,6 +47,9 @@ struct Arguments {
     /// The rows of one of its tiles.
     #[arg(long, default_value_t = 2048)]
     tile: usize,
+    /// The scale factor of q3's tables.
+    #[arg(long, default_value_t = 30.0)]
+    scale: f64,
     /// Where to write WORKLOAD.json.
     #[arg(long, default_value = "benches/results")]
     out: PathBuf,
@@ -69,6 +73,10 @@ enum Name {
     Pread,
     /// A Cholesky factorisation with half of its tiles fitting, whatever the budget.
     Cholesky,
+    /// TPC-H Q3 with two thirds of its data fitting, whatever the budget.
+    Q3,
+    /// A join whose hash table is twice the budget.
+    Join,
 }
 
 fn main() -> Result<()> {
@@ -106,6 +114,8 @@ fn main() -> Result<()> {
             Name::Q1 => json!(race.run(&mut Lineitem::generate(race.most_bytes()))?),
             Name::Launch => json!(launch::measure(&context)?),
             Name::Pread => json!(pread::measure(&context, budget)?),
+            Name::Q3 => json!(ops::q3::measure(&context, arguments.scale, race.passes)?),
+            Name::Join => json!(ops::join::measure(&context, budget, race.passes)?),
             Name::Cholesky => json!(cholesky::measure(&context, arguments.size, arguments.tile)?),
         };
         report["workload"] = json!(label);

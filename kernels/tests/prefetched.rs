@@ -10,8 +10,9 @@ use prefetch_core::{
 };
 use prefetch_kernels::Result;
 use prefetch_kernels::cholesky::{Cholesky, TiledMatrix, Tiling};
-use prefetch_kernels::tpch::column::{self, DISCOUNT, GROUP, PRICE, QUANTITY, SHIP_DATE, TAX};
-use prefetch_kernels::tpch::{Q1, Q6};
+use prefetch_kernels::ops::{GroupBy, Input, Ops};
+use prefetch_kernels::tpch::column::{self, *};
+use prefetch_kernels::tpch::{Q1, Q3, Q6};
 use prefetch_sim::Simulator;
 
 const ROWS: usize = 1 << 16;
@@ -26,11 +27,15 @@ struct Rig {
 
 impl Rig {
     fn with_switch(keys: &str) -> Result<Self> {
+        Self::new(keys, 1 << 30)
+    }
+
+    fn new(keys: &str, budget: usize) -> Result<Self> {
         let simulator = Simulator::new().unwrap();
         prefetch_kernels::register(&simulator);
         let context = simulator.context();
         assert!(Device::query(&context)?.simulated);
-        let builder = Manager::builder(&context).memory(Memory::Managed).budget(1 << 30);
+        let builder = Manager::builder(&context).memory(Memory::Managed).budget(budget);
         let manager = builder.switch(keys.parse().unwrap()).build()?;
         let stream = context.new_stream()?;
 
@@ -61,6 +66,52 @@ impl Rig {
         Ok(matrix.tile(3, 2).to_vec(&self.stream)?)
     }
 
+    /// Row numbers that repeat, as a column, and a mask that leaves out a few.
+    fn keys(&self) -> Result<(ChunkedColumn<u64>, ChunkedColumn<Boolean>)> {
+        let (manager, stream, rows) = (&self.manager, &self.stream, 0..ROWS as u64);
+        let keys = ChunkedColumn::from_values(manager, stream, rows.clone().map(|row| row / 2))?;
+        Ok((keys, ChunkedColumn::from_values(manager, stream, rows.map(|row| row >= 2))?))
+    }
+
+    /// These three return the rows of their results.
+    fn gather(&self) -> Result<usize> {
+        let (keys, mask) = self.keys()?;
+        let masked = Input::masked(&keys, Some(&mask))?;
+        Ok(Ops::new(&self.manager)?.gather(&self.stream, masked.clone(), masked)?.len())
+    }
+
+    fn join(&self) -> Result<usize> {
+        let (keys, mask) = self.keys()?;
+        let masked = Input::masked(&keys, Some(&mask))?;
+        Ok(Ops::new(&self.manager)?.left_join(&self.stream, &keys, masked)?.left.len())
+    }
+
+    fn filter_and_group(&self) -> Result<usize> {
+        let (ops, stream, (keys, mask)) = (Ops::new(&self.manager)?, &self.stream, self.keys()?);
+        let masked = Input::masked(&keys, Some(&mask))?;
+        let mask = ops.and(stream, &ops.between(stream, masked.clone(), ..)?, &mask)?;
+        let keys = ops.filter(stream, masked, &mask)?;
+        let wanted = GroupBy::new("key", &keys).count_rows("rows").sum("sum", &keys);
+        Ok(ops.group_by(stream, wanted)?.len())
+    }
+
+    /// Three tables of one row, which is selected.
+    fn q3(&self) -> Result<Option<Decimal128<4>>> {
+        let (manager, stream, mut table) = (&self.manager, &self.stream, Table::new());
+        for name in [CUSTOMER_KEY, ORDER_KEY, ORDER_CUSTOMER, SHIP_PRIORITY, LINE_ORDER] {
+            table.insert(name, ChunkedColumn::from_slice(manager, stream, &[1_i64])?)?;
+        }
+        for (name, day) in [(ORDER_DATE, 0), (SHIP_DATE, 10_000)] {
+            table.insert(name, ChunkedColumn::from_slice(manager, stream, &[Date32(day)])?)?;
+        }
+        for name in [PRICE, DISCOUNT] {
+            table
+                .insert(name, ChunkedColumn::from_slice(manager, stream, &[Decimal64::<2>(6)])?)?;
+        }
+        table.insert(SEGMENT, ChunkedColumn::from_slice(manager, stream, &[1_u8])?)?;
+        Ok(Q3::new(manager)?.run(stream, &table, &table, &table)?[0].revenue)
+    }
+
     fn q6(&self) -> Result<Option<Decimal128<4>>> {
         Q6::new(&self.manager, &self.stream)?.run(&self.stream, &self.table)
     }
@@ -71,6 +122,44 @@ fn q1_prefetches_all_that_it_touches() -> Result<()> {
     let rig = Rig::with_switch("launch")?;
     assert_eq!(rig.simulator.assert_prefetched(|| rig.q1_count())?, ROWS as u64);
     Ok(())
+}
+
+#[test]
+fn q3_prefetches_all_that_it_touches() -> Result<()> {
+    let rig = Rig::with_switch("launch,gather,hash_join")?;
+    assert_eq!(rig.simulator.assert_prefetched(|| rig.q3())?, Some(Decimal128(6 * 94)));
+    Ok(())
+}
+
+#[test]
+fn each_operation_prefetches_all_that_it_touches_under_its_own_key_alone() -> Result<()> {
+    let cases: [(_, fn(&Rig) -> _, _); _] = [
+        ("gather", Rig::gather, ROWS),
+        ("hash_join", Rig::join, 2 * ROWS - 2),
+        ("launch", Rig::filter_and_group, ROWS / 2 - 1),
+    ];
+    for (key, operation, rows) in cases {
+        // The small budget makes it partition, which has launch sites of its own.
+        for budget in [1 << 30, 1 << 19] {
+            let rig = Rig::new(key, budget)?;
+            assert_eq!(rig.simulator.assert_prefetched(|| operation(&rig))?, rows, "{key}");
+        }
+    }
+    Ok(())
+}
+
+#[test]
+#[should_panic = "kernel `record_pack` faulted in"]
+fn a_gather_prefetches_nothing_without_its_key() {
+    let rig = Rig::with_switch("launch,hash_join").unwrap();
+    rig.simulator.assert_prefetched(|| rig.gather()).unwrap();
+}
+
+#[test]
+#[should_panic = "kernel `record_pack` faulted in"]
+fn a_join_prefetches_nothing_without_its_key() {
+    let rig = Rig::with_switch("launch,gather").unwrap();
+    rig.simulator.assert_prefetched(|| rig.join()).unwrap();
 }
 
 #[test]

@@ -82,6 +82,13 @@ impl Job<'_> {
         Ok(Column::zeros(self.manager, self.stream, len)?)
     }
 
+    /// Keeps scratch space resident until it is dropped. The planner has no history of a new column,
+    /// and would take a pause in its use for its end.
+    pub(super) fn keep<T: Element>(self, scratch: Column<T>) -> Result<Column<T>> {
+        self.manager.keep_resident(&scratch)?;
+        Ok(scratch)
+    }
+
     pub(super) fn upload<T: Element>(self, values: &[T]) -> Result<Column<T>> {
         Ok(Column::from_slice(self.manager, self.stream, values)?)
     }

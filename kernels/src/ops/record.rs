@@ -95,6 +95,11 @@ impl Records {
         Ok(Self { words: job.uninit(shape.words_of(0..rows).end)?.with_name("records"), shape })
     }
 
+    /// The same records, resident until they are dropped.
+    pub(super) fn kept(self, job: Job<'_>) -> Result<Self> {
+        Ok(Self { words: job.keep(self.words)?, ..self })
+    }
+
     pub(super) fn len(&self) -> usize {
         self.words.len() / self.shape.words as usize
     }

@@ -34,8 +34,7 @@ pub(super) trait Relation {
     /// Shows each batch to `visit`. The full ones share one buffer, which stays resident.
     fn scan(&self, job: Job<'_>, visit: &mut dyn FnMut(&mut Records) -> Result<()>) -> Result<()> {
         for alike in self.batches(job).chunk_by(|a, b| a.len() == b.len()) {
-            let mut batch = Records::uninit(job, self.shape(), alike[0].len())?;
-            job.manager.keep_resident(&batch.words)?;
+            let mut batch = Records::uninit(job, self.shape(), alike[0].len())?.kept(job)?;
             for rows in alike {
                 self.read_into(job, rows.start, &mut batch)?;
                 visit(&mut batch)?;
@@ -154,7 +153,10 @@ impl Relation for Segments<'_> {
             let (start, end) = (rows.start.max(segment.rows.start), rows.end.min(segment.rows.end));
             let from = segment.first_record + start - segment.rows.start;
             let to = records.slice_mut(start - rows.start..end - rows.start);
-            record_copy(job, segment.records.slice(from..from + end - start), to)?;
+            let run = segment.records.slice(from..from + end - start);
+            record_copy(job, run, to)?;
+            // It is read once, so its room should go before that of a result.
+            job.manager.wont_need(run)?;
         }
         Ok(())
     }

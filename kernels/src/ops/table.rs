@@ -23,7 +23,7 @@ pub(super) const SLOT_BYTES: usize = 2 * size_of::<u32>();
 
 /// The empty slots of a table of so many records: `slot_count` in `cuda/ops/table.cuh`.
 pub(super) fn slots_for(job: Job<'_>, rows: usize) -> Result<Column<u32>> {
-    Ok(job.zeros(2 * rows + 1)?.with_name("hash table"))
+    job.keep(job.zeros(2 * rows + 1)?.with_name("hash table"))
 }
 
 pub(super) struct JoinTable {
@@ -51,9 +51,10 @@ impl JoinTable {
     /// A table that `probes` records will probe, in batches.
     #[prefetch(records, slots, runs, followers, key = job.key)]
     pub(super) fn build(job: Job<'_>, records: Records, probes: usize) -> Result<Self> {
+        let records = records.kept(job)?;
         let (len, kernels) = (records.len(), job.kernels);
-        let (mut slots, mut runs) = (slots_for(job, len)?, job.zeros::<Run>(len + 1)?);
-        let mut followers = job.uninit::<u32>(len)?;
+        let (mut slots, mut runs) = (slots_for(job, len)?, job.keep(job.zeros::<Run>(len + 1)?)?);
+        let mut followers = job.keep(job.uninit::<u32>(len)?)?;
         let (shape, rows, config) = (records.shape, len as u32, kernels.join_insert.config(len));
 
         let mut insert = job.stream.launch_builder(&kernels.join_insert.function);
@@ -70,9 +71,7 @@ impl JoinTable {
         // SAFETY: these are the kernel's parameters, and there are fewer followers than records.
         unsafe { list.arg(followers.overwrite()).launch(config) }?;
 
-        let hits = job.uninit(probes.min(job.batch_rows(shape.bytes())))?;
-        // The planner has no history of these, and would take a pause in their use for their end.
-        job.manager.keep_resident((&records.words, &slots, &runs, &followers, &hits))?;
+        let hits = job.keep(job.uninit(probes.min(job.batch_rows(shape.bytes())))?)?;
         Ok(Self { records, slots, runs, followers, hits })
     }
 

@@ -8,6 +8,7 @@ mod managed;
 mod output;
 mod parquet_input;
 mod published;
+mod q3;
 mod replay;
 mod rows;
 mod stats;

@@ -1,7 +1,7 @@
 //! Scale factor 1 gives the published answers, however the data moves.
 
 use serde_json::Value;
-use tpchgen::q_and_a::answers_sf1::{Q1_ANSWER, Q6_ANSWER};
+use tpchgen::q_and_a::answers_sf1::{Q1_ANSWER, Q3_ANSWER, Q6_ANSWER};
 
 use crate::command::{Prefetch, number, per_pass};
 
@@ -72,4 +72,29 @@ fn device_memory_gives_them_with_nothing_moving() {
         assert_eq!(per_pass(&report, "to_device_bytes"), [0, 0, 0]);
         assert_eq!(per_pass(&report, "to_host_bytes"), [0, 0, 0]);
     }
+}
+
+/// Runs Q3 once, checks its answer, and returns the report.
+fn run_q3(flags: &str) -> Value {
+    let report = Prefetch::simulated(&format!("run q3 --passes 1 {flags}")).json();
+    // The published table has cut this name short.
+    assert_published(&report["result"], &Q3_ANSWER.replace("o_orderdat", "o_orderdate"));
+    report
+}
+
+#[test]
+fn q3_gives_them_and_moves_little_more_than_its_data_and_scratch_less_the_budget() {
+    let resident = run_q3("--oversubscribe 0.75");
+    assert_eq!(per_pass(&resident, "to_host_bytes"), [0]);
+
+    let report = run_q3("--oversubscribe 4 --policy planned");
+    let floor = number(&resident, "peak_device_bytes") - number(&report, "budget_bytes");
+    let [loaded, written] = ["to_device_bytes", "to_host_bytes"].map(|to| per_pass(&report, to)[0]);
+    assert!(loaded + written <= floor * 6 / 5, "{floor}: {report}");
+}
+
+#[test]
+fn q3_gives_them_with_managed_memory_on_a_card_of_a_quarter_of_the_data() {
+    let report = run_q3("--oversubscribe 4 --memory managed");
+    assert_eq!(per_pass(&report, "faulted_bytes"), [0]);
 }

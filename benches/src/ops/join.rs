@@ -1,0 +1,45 @@
+//! An inner join whose hash table would be twice the budget. Each row has one match.
+
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use cudarc::driver::{CudaContext, CudaStream};
+use prefetch_core::{ChunkedColumn, in_step};
+use prefetch_kernels::ops::{Ops, Pairs};
+
+use super::{Passes, Report, Sizes, compare};
+
+/// What a row with one key takes in a hash table.
+const TABLE_ROW_BYTES: usize = 36;
+/// A prime above any number of rows here, so that its multiples shuffle them.
+const STRIDE: u64 = 4_000_000_007;
+
+pub fn measure(context: &Arc<CudaContext>, budget: usize, passes: usize) -> Result<Report> {
+    let rows = (2 * budget / TABLE_ROW_BYTES) as u64;
+    ensure!(rows < STRIDE, "--budget is too large for the resident run to fit any GPU");
+    // The right side's key is its row's number, so a left key says which row it must match.
+    let left_keys: Vec<_> = (0..rows).map(|row| row * STRIDE % rows).collect();
+    let right_keys: Vec<_> = (0..rows).collect();
+    let data = 2 * size_of_val(&left_keys[..]);
+
+    compare(context, Sizes { data, budget, roomy: 6 * budget }, |manager| {
+        let (ops, stream) = (Ops::new(manager)?, context.new_stream()?);
+        let left = ChunkedColumn::from_slice(manager, &stream, &left_keys)?;
+        let right = ChunkedColumn::from_slice(manager, &stream, &right_keys)?;
+        let join = || Ok(ops.inner_join(&stream, &left, &right)?);
+        Passes::measure(manager, passes, join, |pairs| check(&pairs, &left_keys, &stream))
+    })
+}
+
+fn check(pairs: &Pairs, left_keys: &[u64], stream: &Arc<CudaStream>) -> Result<()> {
+    ensure!(pairs.left.len() == left_keys.len(), "the join gave {} pairs", pairs.left.len());
+    let mut seen = vec![false; left_keys.len()];
+    for (_, (left, right)) in in_step((&pairs.left, &pairs.right))? {
+        for (left, right) in left.to_vec(stream)?.into_iter().zip(right.to_vec(stream)?) {
+            let is_match = left_keys.get(left as usize) == Some(&right);
+            ensure!(is_match && !seen[left as usize], "the pair ({left}, {right}) is wrong");
+            seen[left as usize] = true;
+        }
+    }
+    Ok(())
+}
