@@ -58,7 +58,7 @@ pub enum Error {
     },
 
     /// A join's keys repeat so often, on both sides, that no memory could hold the result.
-    #[error("the join has over 2^40 pairs of rows; check its keys, or group one side first")]
+    #[error("the join has 2^40 pairs of rows or more; check its keys, or group one side first")]
     TooManyPairs,
 
     /// A matrix has no Cholesky factor.

@@ -96,16 +96,18 @@ KERNEL(4) void record_partition(
     });
 }
 
-// Replaces each record's key, a row's number, with that row's value. `values` starts at `first_row`.
+// Replaces the key of each record that asks for one of these `rows`, which start at `first_row`, with
+// that row's value, and marks the record as DONE.
 KERNEL(4) void gather_fetch(
     u64* records, Shape shape, u32 first_record, u32 count,
-    const void* values, const u8* validity, u32 bit_offset, u32 width, u64 first_row
+    const void* values, const u8* validity, u32 bit_offset, u32 width, u64 first_row, u32 rows
 ) {
     for_each(count, [&](u32 index) {
         u64* record = shape.at(records, first_record + index);
-        const u32 row = u32(record[1] - first_row);
-        const Value value = load(values, width, row);
-        if (!Bitmap{validity, bit_offset}[row]) record[0] |= null_bit(0);
+        const u64 row = record[1] - first_row;
+        if (record[0] & DONE || row >= rows) return;
+        const Value value = load(values, width, u32(row));
+        record[0] |= DONE | (Bitmap{validity, bit_offset}[u32(row)] ? 0 : null_bit(0));
         record[1] = value.low;
         if (width > 8) record[2] = value.high;
     });

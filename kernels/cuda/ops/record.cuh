@@ -11,7 +11,7 @@ namespace ops {
 
 constexpr u32 MOST_FIELDS = 16;
 constexpr u32 FIRST_NULL_BIT = 64 - MOST_FIELDS;
-// A join has matched the record, or a group-by has merged it into another.
+// A gather has filled the record, a join has matched it, or a group-by has merged it into another.
 constexpr u64 DONE = 1ull << (FIRST_NULL_BIT - 1);
 
 DEVICE u64 row_of(const u64* record) { return record[0] & (DONE - 1); }

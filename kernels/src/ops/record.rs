@@ -17,7 +17,7 @@ use crate::Result;
 /// A tag has a NULL bit for this many fields.
 pub(super) const MOST_FIELDS: usize = 16;
 const FIRST_NULL_BIT: usize = 64 - MOST_FIELDS;
-/// In a tag: a join has matched the record, or a group-by has merged it into another.
+/// In a tag: the record has been fetched, matched, or merged into another.
 pub(super) const DONE: u64 = 1 << (FIRST_NULL_BIT - 1);
 
 /// What a field is for, which decides its form.

@@ -3,11 +3,11 @@
 use std::fmt::Debug;
 
 use fastrand::Rng;
-use prefetch_core::Nullable;
+use prefetch_core::{ChunkedColumn, Column, Nullable};
 use prefetch_kernels::Error;
 use prefetch_kernels::ops::Scalar;
 
-use super::rig::{MIB, Rig, assert_same};
+use super::rig::{KIB, MIB, Rig, assert_same};
 
 fn check<T: Scalar + Default + PartialEq + Debug>(rig: &mut Rig, value: fn(&mut Rng) -> T) {
     let (len, count) = (rig.rows(10_000), rig.rows(3_000));
@@ -58,6 +58,17 @@ fn a_source_of_four_budgets_is_loaded_about_once_for_random_rows() {
     // A row's 16-byte record crosses twice each way at most, beside its number and its value.
     assert!(loaded <= (source.size_bytes() + 40 * rows.len()) * 11 / 10);
     assert!(written <= 40 * rows.len());
+}
+
+#[test]
+fn a_source_may_have_more_chunks_than_the_budget_could_list() {
+    let mut rig = Rig::new(16 * KIB, 0);
+    // Each value is also a row's number, so one that was fetched twice would show.
+    let value = |row: u64| Column::from_slice(&rig.manager, &rig.stream, &[row + 1]).unwrap();
+    let source: ChunkedColumn<_> = (0..2_000).map(value).collect();
+    let rows: Vec<_> = (0..100).map(|_| rig.rng.u64(..2_000)).collect();
+    let gathered = rig.ops.gather(&rig.stream, &source, &rig.chunked::<u64>(&rows)).unwrap();
+    assert_same(&rig.read(&gathered), &rows.iter().map(|row| row + 1).collect::<Vec<_>>());
 }
 
 #[test]
