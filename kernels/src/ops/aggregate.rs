@@ -65,7 +65,8 @@ impl<'a> GroupBy<'a> {
         self.with::<u64>(name, Member { of_type: Type::of::<u64>(), ..member })
     }
 
-    /// The sum, as a [`Summable::Sum`]. It is exact, but for floats, which are added in no fixed order.
+    /// The sum, as a [`Summable::Sum`]. It is exact, but for floats, which are added in no fixed
+    /// order.
     pub fn sum<F>(self, name: &'a str, column: impl Into<Input<'a, F>>) -> Self
     where
         F: MaybeNull<Scalar: Summable>,

@@ -1,8 +1,8 @@
 //! The hash group-by.
 //!
-//! Rows that fit are merged in one hash table. Otherwise each batch is merged by itself first, which
-//! leaves one record of a common key, and is put into buckets by hash. If what is left fits, one
-//! more merge ends it; if not, each bucket is a smaller group-by.
+//! Rows that fit are merged in one hash table. Otherwise each batch is merged by itself first,
+//! which leaves one record of a common key, and is put into buckets by hash. If what is left fits,
+//! one more merge ends it; if not, each bucket is a smaller group-by.
 
 use std::sync::Arc;
 
@@ -19,7 +19,8 @@ use super::{GroupBy, Ops};
 use crate::{Error, Result};
 
 impl Ops {
-    /// A row for each distinct key, in no fixed order. The table has the keys and then the aggregates.
+    /// A row for each distinct key, in no fixed order. The table has the keys and then the
+    /// aggregates.
     ///
     /// # Errors
     ///

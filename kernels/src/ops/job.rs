@@ -54,8 +54,9 @@ pub(super) struct Job<'a> {
 }
 
 impl Job<'_> {
-    /// The size of what streams past in one step. The host waits once for each batch, so it is a few
-    /// chunks; but it takes room from resident data, and a launch may need three beside a table.
+    /// The size of what streams past in one step. The host waits once for each batch, so it is a
+    /// few chunks; but it takes room from resident data, and a launch may need three beside a
+    /// table.
     pub(super) fn batch_bytes(self) -> usize {
         let eighth = (self.manager.budget() / 8).max(1);
         (4 * self.manager.chunk_rows(1)).min(1 << eighth.ilog2())
@@ -65,7 +66,8 @@ impl Job<'_> {
         (self.batch_bytes() / row_bytes).clamp(LEAST_BATCH_ROWS, MOST_BATCH_ROWS)
     }
 
-    /// The most that is kept resident for random access: a hash table, or part of a gather's source.
+    /// The most that is kept resident for random access: a hash table, or part of a gather's
+    /// source.
     pub(super) fn resident_bytes(self) -> usize {
         (self.manager.budget() / 2).saturating_sub(self.batch_bytes())
     }
@@ -82,8 +84,8 @@ impl Job<'_> {
         Ok(Column::zeros(self.manager, self.stream, len)?)
     }
 
-    /// Keeps scratch space resident until it is dropped. The planner has no history of a new column,
-    /// and would take a pause in its use for its end.
+    /// Keeps scratch space resident until it is dropped. The planner has no history of a new
+    /// column, and would take a pause in its use for its end.
     pub(super) fn keep<T: Element>(self, scratch: Column<T>) -> Result<Column<T>> {
         self.manager.keep_resident(&scratch)?;
         Ok(scratch)

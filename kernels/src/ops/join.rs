@@ -1,9 +1,9 @@
 //! Equi-joins, whose result is the numbers of the rows that match.
 //!
-//! One side is *built* into a hash table, and the other *probes* it, a batch at a time. A table that
-//! would not stay resident is split: both sides go into buckets by hash, and each pair of buckets is
-//! a smaller join. No hash splits the rows of one key, so a bucket that has hardly shrunk is instead
-//! built a block at a time, and probed once for each.
+//! One side is *built* into a hash table, and the other *probes* it, a batch at a time. A table
+//! that would not stay resident is split: both sides go into buckets by hash, and each pair of
+//! buckets is a smaller join. No hash splits the rows of one key, so a bucket that has hardly
+//! shrunk is instead built a block at a time, and probed once for each.
 
 use std::sync::Arc;
 

@@ -161,8 +161,9 @@ fn record_partition(
     let mut launch = job.stream.launch_builder(&kernel.function);
     launch.arg(&batch.words).arg(&batch.shape).arg(&rows).arg(&route).arg(ends).arg(counters);
     launch.arg(out.map(|out| out.words.overwrite()));
-    // SAFETY: these are the kernel's parameters. There is a counter for each copy and bucket, and an
-    // end for each range; the places and the length of `out` were counted from these same records.
+    // SAFETY: these are the kernel's parameters. There is a counter for each copy and bucket, and
+    // an end for each range; the places and the length of `out` were counted from these same
+    // records.
     unsafe { launch.launch(kernel.config(batch.len())) }?;
     Ok(())
 }

@@ -1,11 +1,12 @@
-//! TPC-H Q1, Q3 and Q6 over [`Table`](prefetch_core::Table)s of any size, exact in decimal arithmetic.
+//! TPC-H Q1, Q3 and Q6 over [`Table`](prefetch_core::Table)s of any size, exact in decimal
+//! arithmetic.
 //!
 //! Q3 is made of the [column operations](crate::ops).
 //!
 //! Q1 or Q6 is one launch for each chunk, adding to a few totals that stay on the device, and one
 //! read of those at the end. Any 64-bit input gives the exact answer or [`Error::Overflow`], and
-//! NULLs give SQL's. Rows like the benchmark's own are added in registers. Others, such as those with
-//! a NULL or a negative value, take a slower way through atomics.
+//! NULLs give SQL's. Rows like the benchmark's own are added in registers. Others, such as those
+//! with a NULL or a negative value, take a slower way through atomics.
 //!
 //! [`Error::Overflow`]: crate::Error::Overflow
 

@@ -25,8 +25,8 @@ pub(super) trait Growing {
     fn finish(self: Box<Self>, table: &mut Table) -> Result<()>;
 }
 
-/// Builds a column of `T` from arrays of `A`, whose values have the same bytes. It holds at most one
-/// chunk in pageable memory.
+/// Builds a column of `T` from arrays of `A`, whose values have the same bytes. It holds at most
+/// one chunk in pageable memory.
 pub(super) struct ChunkBuilder<'a, A, T: Element> {
     to: Destination<'a>,
     name: &'static str,

@@ -49,7 +49,14 @@ fn three_tables_of_parquet_give_sqls_answer() {
     let folder = tempfile::tempdir().unwrap();
     write_tables(folder.path());
     let run = || Prefetch::simulated("run q3 --oversubscribe 4").input(folder.path());
-    let row = |key: i64, revenue: Option<&str>, date, priority: Option<i32>| json!({"l_orderkey": key, "revenue": revenue, "o_orderdate": date, "o_shippriority": priority});
+    let row = |key: i64, revenue: Option<&str>, date, priority: Option<i32>| {
+        json!({
+            "l_orderkey": key,
+            "revenue": revenue,
+            "o_orderdate": date,
+            "o_shippriority": priority,
+        })
+    };
     let expected = [
         row(4, Some("20.0000"), "1970-01-01", Some(-1)),
         row(i64::MIN, Some("19.5000"), "1995-03-14", None),

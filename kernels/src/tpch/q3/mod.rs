@@ -34,7 +34,8 @@ type Revenue = Decimal128<4>;
 /// TPC-H Q3, ready to run any number of times.
 ///
 /// ```sql
-/// SELECT l_orderkey, sum(l_extendedprice * (1 - l_discount)) AS revenue, o_orderdate, o_shippriority
+/// SELECT l_orderkey, sum(l_extendedprice * (1 - l_discount)) AS revenue,
+///        o_orderdate, o_shippriority
 /// FROM customer, orders, lineitem
 /// WHERE c_mktsegment = 'BUILDING' AND c_custkey = o_custkey AND l_orderkey = o_orderkey
 ///   AND o_orderdate < DATE '1995-03-15' AND l_shipdate > DATE '1995-03-15'
@@ -90,16 +91,20 @@ impl Q3 {
     ) -> Result<Vec<Q3Row>> {
         let _plan = self.manager.declare(&plan::plan(customer, orders, lineitem)?)?;
         let ops = &self.ops;
+        // The row numbers of the early orders by customers in the segment.
         let open_orders = {
             let building = ops.between(stream, input(customer, SEGMENT)?, BUILDING..=BUILDING)?;
             let buyers = ops.filter(stream, input::<i64>(customer, CUSTOMER_KEY)?, &building)?;
             self.join_where(stream, orders, (ORDER_DATE, ..DAY), ORDER_CUSTOMER, &buyers)?.left
         };
         let keys = ops.gather(stream, input::<i64>(orders, ORDER_KEY)?, &open_orders)?;
+
+        // Their late lines, each with its order's place among those.
         let later = (SHIP_DATE, (Bound::Excluded(DAY), Bound::Unbounded));
         let Pairs { left: lines, right: of_line } =
             self.join_where(stream, lineitem, later, LINE_ORDER, &keys)?;
 
+        // Scratch space takes room from the tables, so each piece is dropped when it has served.
         let key = ops.gather(stream, &keys, &of_line)?;
         let order = ops.gather(stream, &open_orders, &of_line)?;
         drop((keys, open_orders, of_line));

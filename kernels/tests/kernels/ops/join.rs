@@ -119,6 +119,21 @@ fn a_table_of_twice_the_budget_moves_each_record_once_each_way() {
 }
 
 #[test]
+fn threads_share_the_operations_and_a_budget_that_one_join_fills() {
+    let rig = Rig::new(64 * KIB, 0);
+    let keys = rig.chunked::<u64>(&(0..3_000).collect::<Vec<_>>());
+    let (ops, context) = (&rig.ops, rig.manager.context());
+    let join = || {
+        let stream = context.new_stream().unwrap();
+        let pairs = ops.inner_join(&stream, &keys, &keys).unwrap();
+        let [left, right] = [pairs.left, pairs.right].map(|rows| rows.to_vec(&stream).unwrap());
+        let expected: Vec<_> = (0..3_000).map(|row| (row, Some(row))).collect();
+        assert_same(&sorted(left, right.into_iter().map(Some)), &expected);
+    };
+    std::thread::scope(|scope| (0..3).for_each(|_| drop(scope.spawn(join))));
+}
+
+#[test]
 fn keys_that_cannot_be_compared_are_an_error() {
     let rig = Rig::new(MIB, 0);
     let (narrow, wide, long) =
