@@ -38,8 +38,8 @@ impl Origin {
         let (file, folder) = (path.join(format!("{table}.parquet")), path.join(table));
         let shown = path.display();
         match (file.exists(), folder.is_dir()) {
-            (true, false) => Ok(open(&*file)?),
-            (false, true) => Ok(open(&*folder)?),
+            (true, false) => Ok(open(&file)?),
+            (false, true) => Ok(open(&folder)?),
             (false, false) if !only => Err(Error::Input(format!(
                 "{shown} is not a folder with {table}.parquet or {table}/ in it; this query reads \
                  several tables, so give the folder that holds them"
