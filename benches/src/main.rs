@@ -6,6 +6,7 @@ mod kernel;
 mod launch;
 mod link;
 mod ops;
+mod parquet;
 mod peer;
 mod pread;
 mod race;
@@ -50,6 +51,9 @@ struct Arguments {
     /// The scale factor of q3's tables.
     #[arg(long, default_value_t = 30.0)]
     scale: f64,
+    /// The rows of each of parquet's files.
+    #[arg(long, default_value_t = 48_000_000)]
+    rows: usize,
     /// Where to write WORKLOAD.json.
     #[arg(long, default_value = "benches/results")]
     out: PathBuf,
@@ -69,6 +73,8 @@ enum Name {
     Column,
     /// The cost of launching an empty kernel.
     Launch,
+    /// Streams Parquet to the GPU: events with ragged lists, and lineitem.
+    Parquet,
     /// Reads a cached file, as large as the budget, into a column.
     Pread,
     /// A Cholesky factorisation with half of its tiles fitting, whatever the budget.
@@ -113,6 +119,11 @@ fn main() -> Result<()> {
             Name::Column => words(WordsKind::OneColumn)?,
             Name::Q1 => json!(race.run(&mut Lineitem::generate(race.most_bytes()))?),
             Name::Launch => json!(launch::measure(&context)?),
+            Name::Parquet => {
+                let Race { context, passes, with_torch, .. } = race;
+                let rows = arguments.rows;
+                json!(parquet::Setup { context, budget, rows, passes, with_torch }.measure()?)
+            }
             Name::Pread => json!(pread::measure(&context, budget)?),
             Name::Q3 => json!(ops::q3::measure(&context, arguments.scale, race.passes)?),
             Name::Join => json!(ops::join::measure(&context, budget, race.passes)?),

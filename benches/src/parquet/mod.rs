@@ -1,0 +1,177 @@
+//! Parquet to the GPU, against arrow-rs decoding alone and against pyarrow with PyTorch.
+//!
+//! Every contender has the same threads and a warm cache, and proves its work by the sum of the
+//! first column, which those that reach the GPU take there.
+
+mod files;
+
+use std::fs::File;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::sync::Arc;
+use std::time::Instant;
+
+use anyhow::{Context, Result, bail, ensure};
+use arrow_array::RecordBatch;
+use arrow_array::cast::AsArray;
+use arrow_array::types::Int64Type;
+use cudarc::driver::CudaContext;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReaderBuilder};
+use prefetch_core::{Column, DataPrefetch, Manager, Memory};
+use prefetch_io::{DeviceArray, Scan};
+use prefetch_kernels::stats::{Number, Scalar, Stats};
+use rayon::prelude::*;
+use serde::Serialize;
+
+use crate::race::median;
+
+/// The peers get the best of these batch lengths, since the best depends on the file.
+const PEER_BATCH_ROWS: [usize; 3] = [8 << 10, 64 << 10, 256 << 10];
+
+pub struct Setup<'a> {
+    pub context: &'a Arc<CudaContext>,
+    pub budget: usize,
+    pub rows: usize,
+    pub passes: usize,
+    pub with_torch: bool,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Report {
+    threads: usize,
+    events: Input,
+    lineitem: Input,
+}
+
+/// Times are medians of the passes after the first. From one to the next, each adds one stage.
+#[derive(Debug, Serialize)]
+struct Input {
+    file_bytes: u64,
+    decoded_bytes: usize,
+    arrow_rs_seconds: f64,
+    /// The scan, with its batches left on the host.
+    scan_on_host_seconds: f64,
+    scan_seconds: f64,
+    torch_seconds: Option<f64>,
+    /// The scan's rate over that of arrow-rs alone, and over that of pyarrow with PyTorch.
+    over_arrow_rs: f64,
+    over_torch: Option<f64>,
+}
+
+impl Setup<'_> {
+    pub fn measure(&self) -> Result<Report> {
+        let folder = tempfile::tempdir()?;
+        let path = folder.path().join("input.parquet");
+        let events = self.input(&path, files::events(&path, self.rows)?)?;
+        let lineitem = self.input(&path, files::lineitem(&path, self.rows)?)?;
+        Ok(Report { threads: rayon::current_num_threads(), events, lineitem })
+    }
+
+    fn input(&self, path: &Path, expected: i64) -> Result<Input> {
+        let time = |pass: &mut dyn FnMut() -> Result<i64>| {
+            let mut seconds = Vec::new();
+            for _ in 0..self.passes {
+                let start = Instant::now();
+                let sum = pass()?;
+                seconds.push(start.elapsed().as_secs_f64());
+                ensure!(sum == expected, "a pass gave the sum {sum}, not {expected}");
+            }
+            Ok(median(seconds.into_iter().skip(1)))
+        };
+        let mut arrow_rs_seconds = f64::INFINITY;
+        for rows in PEER_BATCH_ROWS {
+            arrow_rs_seconds = arrow_rs_seconds.min(time(&mut || arrow_rs(path, rows))?);
+        }
+
+        let threads = rayon::current_num_threads().try_into()?;
+        let open = || Scan::builder(path).threads(threads).open();
+        let step = |batch: RecordBatch| anyhow::Ok(first_sum(&batch));
+        let scan_on_host_seconds = time(&mut || open()?.map(self.budget / 2, step).sum())?;
+        let manager =
+            Manager::builder(self.context).memory(Memory::Spill).budget(self.budget).build()?;
+        let stream = self.context.new_stream()?;
+        let mut sums = Stats::new(&manager, &stream, &vec![Number::I64; self.passes])?;
+        let (mut passes, mut decoded_bytes) = (0.., 0);
+        let scan_seconds = time(&mut || {
+            let pass = passes.next().expect("there is no end to them");
+            decoded_bytes = 0;
+            for batch in open()?.batches(&manager)? {
+                let batch = batch?;
+                // As for a launch that takes them all.
+                let all: Vec<_> = batch.columns().iter().flat_map(buffers).collect();
+                drop(all.data_prefetch(&stream)?);
+                sums.add(&stream, pass, &batch.columns()[0].buffers()[0], None)?;
+                decoded_bytes += batch.size_bytes();
+            }
+            let Some(Scalar::Integer(sum)) = sums.summaries(&stream)?[pass].sum else {
+                bail!("the file has no rows");
+            };
+            Ok(sum.to_string().parse()?)
+        })?;
+        let torch_seconds = self.with_torch.then(|| self.torch(path, expected)).transpose()?;
+        Ok(Input {
+            file_bytes: path.metadata()?.len(),
+            decoded_bytes,
+            arrow_rs_seconds,
+            scan_on_host_seconds,
+            scan_seconds,
+            torch_seconds,
+            over_arrow_rs: arrow_rs_seconds / scan_seconds,
+            over_torch: torch_seconds.map(|seconds| seconds / scan_seconds),
+        })
+    }
+
+    fn torch(&self, path: &Path, expected: i64) -> Result<f64> {
+        const FAILED: &str =
+            "the peer failed; install pyarrow and PyTorch with CUDA, or pass --quick";
+        let mut python = Command::new("python3");
+        python.args(["-c", include_str!("../../python/parquet_peer.py")]).arg(path);
+        let numbers =
+            [rayon::current_num_threads(), self.passes].into_iter().chain(PEER_BATCH_ROWS);
+        python.args(numbers.map(|number| number.to_string())).stderr(Stdio::inherit());
+        let runs: Vec<Vec<(f64, i64)>> =
+            serde_json::from_slice(&python.output().context(FAILED)?.stdout).context(FAILED)?;
+        ensure!(runs.iter().flatten().all(|pass| pass.1 == expected), "PyTorch's sum is wrong");
+        let medians = runs.iter().map(|run| median(run.iter().skip(1).map(|pass| pass.0)));
+        Ok(medians.fold(f64::INFINITY, f64::min))
+    }
+}
+
+fn first_sum(batch: &RecordBatch) -> i64 {
+    batch.column(0).as_primitive::<Int64Type>().values().iter().sum()
+}
+
+/// A row group at a time on each thread, with every batch dropped at once.
+fn arrow_rs(path: &Path, batch_rows: usize) -> Result<i64> {
+    let footer = ArrowReaderMetadata::load(&File::open(path)?, Default::default())?;
+    let decode = |group| -> Result<i64> {
+        let reader =
+            ParquetRecordBatchReaderBuilder::new_with_metadata(File::open(path)?, footer.clone());
+        let batches = reader.with_row_groups(vec![group]).with_batch_size(batch_rows).build()?;
+        batches.map(|batch| Ok(first_sum(&batch?))).sum()
+    };
+    (0..footer.metadata().num_row_groups()).into_par_iter().with_max_len(1).map(decode).sum()
+}
+
+fn buffers(array: &DeviceArray) -> Vec<&Column<u8>> {
+    let own = array.buffers().iter().chain(array.validity());
+    own.chain(array.children().iter().flat_map(buffers)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use prefetch_sim::Simulator;
+
+    use super::*;
+
+    #[test]
+    fn every_contender_gives_the_sum_that_was_written() -> Result<()> {
+        let simulator = Simulator::new()?;
+        prefetch_kernels::register(&simulator);
+        let context = &simulator.context();
+        let setup = Setup { context, budget: 1 << 20, rows: 6000, passes: 2, with_torch: false };
+        let Report { events, lineitem, .. } = setup.measure()?;
+        assert!(events.decoded_bytes > 6000 * 50 && lineitem.decoded_bytes > 6000 * 100);
+        Ok(simulator.check()?)
+    }
+}
