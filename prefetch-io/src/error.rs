@@ -65,7 +65,7 @@ pub enum Error {
         problem: String,
     },
 
-    /// The input is not something that holds Parquet, or its bytes are damaged.
+    /// The input is not of a kind that can be read, or its bytes are damaged.
     #[error("{} {problem}", path.display())]
     #[non_exhaustive]
     Invalid {

@@ -12,4 +12,5 @@ mod q3;
 mod replay;
 mod rows;
 mod stats;
+mod urls;
 mod verify;

@@ -7,9 +7,13 @@ use arrow_buffer::{Buffer, NullBuffer, OffsetBuffer};
 use arrow_schema::{DataType as Type, Field};
 use prefetch_core::{Column, List, Nullable, Utf8, View};
 
-use super::typed::{Stream, array_of};
+use super::typed::{Sealed, Stream, array_of};
 use super::{ArrowType, DeviceArray};
-use crate::Result;
+use crate::{Error, Result};
+
+impl Sealed for Utf8 {}
+impl<T> Sealed for List<T> {}
+impl<T> Sealed for Nullable<T> {}
 
 impl ArrowType for Utf8 {
     fn field(name: &str) -> Field {
@@ -99,7 +103,7 @@ impl<T: ArrowType> ArrowType for Nullable<T> {
         let (mut array, validity) = (T::into_array(values, stream)?, validity.into_bitmap());
         if array.validity().is_some() {
             let problem = "an Arrow array has one validity, so `Nullable` cannot hold `Nullable`";
-            return Err(crate::Error::Arrow(problem.into()));
+            return Err(Error::Arrow(problem.into()));
         }
         let valid =
             Buffer::from_vec(validity.to_vec(stream)?).count_set_bits_offset(0, array.len());

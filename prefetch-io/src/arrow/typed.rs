@@ -26,7 +26,7 @@ pub(super) type Stream = Arc<CudaStream>;
 /// | `Nullable<T>` | a nullable field | an array with no nulls |
 ///
 /// Only `Nullable` takes an array that has nulls.
-pub trait ArrowType: prefetch_core::DataType + Sized {
+pub trait ArrowType: prefetch_core::DataType + Sealed + Sized {
     /// A field of this type.
     fn field(name: &str) -> Field;
 
@@ -53,12 +53,16 @@ pub trait ArrowType: prefetch_core::DataType + Sized {
     fn into_array(column: Column<Self>, stream: &Stream) -> Result<DeviceArray>;
 }
 
+pub trait Sealed {}
+
 pub(super) fn array_of<T: ArrowType>(len: usize, buffers: Vec<Column<u8>>) -> DeviceArray {
     DeviceArray::new(ArrayParts::plain(T::field("").data_type().clone(), len, buffers))
 }
 
 macro_rules! values {
     ($([$($scale:ident)?] $element:ty => $arrow:expr, $accepted:pat $(if $guard:expr)?,)+) => {$(
+        impl<$(const $scale: u32)?> Sealed for $element {}
+
         impl<$(const $scale: u32)?> ArrowType for $element {
             fn field(name: &str) -> Field {
                 Field::new(name, $arrow, false)
@@ -104,6 +108,8 @@ fn values_to_arrow(data_type: Type, len: usize, bytes: &[u8]) -> Result<ArrayRef
     let builder = ArrayData::builder(data_type).len(len).add_buffer(Buffer::from_slice_ref(bytes));
     Ok(make_array(builder.align_buffers(true).build()?))
 }
+
+impl Sealed for Boolean {}
 
 impl ArrowType for Boolean {
     fn field(name: &str) -> Field {

@@ -90,8 +90,10 @@ impl Reader {
             return Ok(None);
         }
         let (body, known) = (body()?, &self.dictionaries);
-        let read =
-            || read_record_batch(&body, batch, schema.clone(), known, Some(&wanted), &version);
+        // Applying a projection takes time in the square of the columns.
+        let is_all = wanted.iter().copied().eq(0..schema.fields().len());
+        let projection = (!is_all).then_some(&wanted[..]);
+        let read = || read_record_batch(&body, batch, schema.clone(), known, projection, &version);
         Ok(Some(Rows { columns: decoding(read).map_err(damaged)?.columns().to_vec(), len }))
     }
 

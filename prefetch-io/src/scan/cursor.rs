@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use arrow_array::{RecordBatch, make_array};
 
-use super::{Decoder, Rows, Shared};
+use super::{Decoder, Rows, Shared, decoding};
 use crate::arrow::{Dictionaries, record_batch, trim, trimmed_bytes};
 use crate::{Error, Result};
 
@@ -51,7 +51,7 @@ impl Cursor {
             let Some(rows) = decoder.next()? else { return Ok(None) };
             (self.guess, self.start, self.rest) = (rows.len, 0, rows);
         }
-        let batch = self.cut().map_err(|cause| Error::damaged(input.name(), cause))?;
+        let batch = decoding(|| self.cut()).map_err(|cause| Error::damaged(input.name(), cause))?;
         if self.start == self.rest.len {
             self.rest.columns.clear();
         }
