@@ -1,6 +1,7 @@
 //! What can go wrong. Each message says what was asked, what was there, and what to change.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use cudarc::driver::DriverError;
 
@@ -9,7 +10,8 @@ use crate::{Bytes, Finding};
 /// The result of anything in this crate that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Why a call failed. No error loses data: every column still holds what it held.
+/// Why a call failed. No error loses data: every column still holds what it held, unless
+/// [`Damaged`](Self::Damaged) says otherwise.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -51,10 +53,10 @@ pub enum Error {
         budget: usize,
     },
 
-    /// Guards pin the room that a launch needs, and waiting will not free it.
+    /// Guards and the like pin the room that a launch needs, and waiting will not free it.
     #[error(
-        "`{site}` needs {}, but {} of the {} budget is pinned by {holders}; drop those guards \
-         first, or take all the columns in one `data_prefetch`",
+        "`{site}` needs {}, but {} of the {} budget is pinned by {holders}; drop those \
+         first, take all the columns in one `data_prefetch`, or split the work",
         Bytes(*.needed), Bytes(*.pinned), Bytes(*.budget)
     )]
     #[non_exhaustive]
@@ -69,6 +71,50 @@ pub enum Error {
         budget: usize,
         /// Who holds what.
         holders: String,
+    },
+
+    /// A reservation's time ran out while others held the room, or were ahead of it.
+    #[error(
+        "no room could be reserved in {waited:?}, while it was held by {}; wait longer, or split the work",
+        if .holders.is_empty() { "other launches" } else { .holders }
+    )]
+    #[non_exhaustive]
+    Timeout {
+        /// The time that it was given.
+        waited: Duration,
+        /// Who holds what.
+        holders: String,
+    },
+
+    /// Data could not be spilled to the disk. It is still where it was.
+    #[error(
+        "cannot spill to the disk at {}: {cause}; make room there, or set PREFETCH_SPILL_DIR to \
+         another folder, or raise PREFETCH_HOST_LIMIT",
+        .folder.display()
+    )]
+    #[non_exhaustive]
+    Disk {
+        /// The folder of the spill file.
+        folder: PathBuf,
+        /// What the system said. Its kind is `QuotaExceeded` for the disk limit.
+        cause: std::io::Error,
+    },
+
+    /// The only copy of some values is on the disk, and does not read back as it was written. They
+    /// are lost, unless the cause passes. Other values, and other columns, are not affected.
+    #[error(
+        "values of {column} cannot be read back from the spill file in {}: {cause}; make the \
+         column again",
+        .folder.display()
+    )]
+    #[non_exhaustive]
+    Damaged {
+        /// The column's name, or a description if it has none.
+        column: String,
+        /// The folder of the spill file.
+        folder: PathBuf,
+        /// What the system said, or that the checksum failed.
+        cause: std::io::Error,
     },
 
     /// An allocation failed.

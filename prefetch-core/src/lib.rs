@@ -50,12 +50,16 @@ mod column;
 mod driver;
 mod error;
 pub mod hint;
+mod label;
 mod launch;
 mod manager;
 mod order;
 mod planner;
 pub mod resource;
 mod settings;
+mod sync;
+mod telemetry;
+mod tier;
 pub mod trace;
 
 /// Lists the columns that a function's launches take, as in `#[prefetch(x, self.weights, batches)]`.
@@ -77,16 +81,20 @@ pub use prefetch_macros::prefetch;
 
 pub use self::chunked::{Chunked, ChunkedColumn, InStep, Overwritten, Table, in_step};
 pub use self::column::{
-    Boolean, Buffer, Column, DataPrefetch, DataType, Date32, Decimal64, Decimal128, DeviceVec,
-    Element, FromValues, Guard, GuardMut, List, Nullable, Operand, Operands, Utf8, View, ViewMut,
-    mode,
+    AdoptError, Boolean, Buffer, Column, DataPrefetch, DataType, Date32, Decimal64, Decimal128,
+    DeviceVec, Element, FromValues, Guard, GuardMut, List, Nullable, Operand, Operands, Utf8, View,
+    ViewMut, mode,
 };
 pub use self::driver::{Device, PoolUsage};
 pub use self::error::{Error, ParseError, Result};
 pub use self::launch::{KernelArg, Launch, PrefetchLaunch};
-pub use self::manager::{Declaration, Finding, FindingKind, Manager, ManagerBuilder, Plan, Stats};
+pub use self::manager::{
+    BufferInfo, Declaration, Exposure, Finding, FindingKind, Graph, Manager, ManagerBuilder, Plan,
+    Reservation, SpillLock, Stats, Tier,
+};
+pub use self::planner::WriteBack;
 pub use self::planner::policy::Policy;
-pub use self::settings::{Bytes, CustomKey, Key, Memory, Settings, Size, Switch};
+pub use self::settings::{Bytes, CustomKey, Key, Memory, Settings, Size, StatsLevel, Switch};
 
 /// What `#[prefetch]` expands to. Not part of the API.
 #[doc(hidden)]

@@ -7,10 +7,14 @@ use std::sync::Arc;
 use cudarc::driver::sys::CUdeviceptr;
 use cudarc::driver::{CudaStream, DriverError};
 
-use super::{Home, HostMemory, ManagedSource, ReadMostly};
+use slotmap::SecondaryMap;
+
+use super::{ManagedSource, OnDevice, ReadMostly};
 use crate::driver::{self, Toward};
-use crate::order::{Fence, StreamKey, Waits};
+use crate::order::{Fence, Hazards, StreamKey, Waits};
 use crate::planner::{Access, Action, BufferId, Move, PerUse, Span};
+use crate::resource::HostMemory;
+use crate::telemetry;
 
 /// Copying a smaller buffer back costs less than the advice and the wait that would avoid it.
 const ADVISED_FROM: usize = 64 << 10;
@@ -86,7 +90,8 @@ impl Hints {
     /// Queues them, or with `wanted` false only settles the promise that they would be.
     pub fn issue(self, wanted: bool, log: impl Fn(usize, Toward)) -> Result<(), DriverError> {
         if wanted {
-            let _range = nvtx::range!("prefetch");
+            let bytes = self.loads.iter().map(|piece| piece.span.len()).sum();
+            let _range = telemetry::activity("prefetch", &"planned moves", bytes);
             self.advise()?;
             self.after.delay(&self.stream)?;
             // A call is unordered, so the one that makes room is apart from the one that fills it.
@@ -110,7 +115,7 @@ impl Hints {
     }
 }
 
-/// A discard of a whole buffer that is decided, but not yet asked for. Unlike a prefetch it
+/// A discard that is decided, but not yet asked for. Unlike a prefetch it
 /// destroys data if it runs late, so no use may miss its fence.
 #[must_use]
 pub struct Discard {
@@ -118,7 +123,7 @@ pub struct Discard {
     stream: Arc<CudaStream>,
     after: Waits,
     memory: Arc<dyn HostMemory>,
-    bytes: usize,
+    span: Span,
     /// Ends first, since a write is what follows.
     read_mostly: Option<Arc<ReadMostly>>,
 }
@@ -127,15 +132,15 @@ impl Discard {
     /// Queues it, and returns the fence that the buffer's next use must wait for.
     ///
     /// # Safety
-    /// No use of the buffer may begin from when this was made until the fence is noted as a write.
+    /// No use of its bytes may begin from when this was made until the fence is noted as a write.
     pub unsafe fn issue(self) -> Result<Arc<Fence>, DriverError> {
         drop(self.read_mostly);
         // Under the hints' own key, a later promise that nobody waits for would replace the fence.
         let key = StreamKey::Id(driver::stream_id(&self.stream)?);
         self.after.delay(&self.stream)?;
-        let start = self.memory.start().addr() as CUdeviceptr;
+        let start = (self.memory.start().addr() + self.span.start) as CUdeviceptr;
         // SAFETY: this follows every earlier use, and the caller orders the later ones.
-        unsafe { driver::discard(start, self.bytes, &self.stream) }?;
+        unsafe { driver::discard(start, self.span.len(), &self.stream) }?;
         // With no event to stand for it, it has to finish here.
         let event = self.stream.record_event(None);
         let event =
@@ -144,7 +149,17 @@ impl Discard {
     }
 }
 
+/// A managed buffer, which has one place for its life.
+struct Home {
+    memory: Arc<dyn HostMemory>,
+    bytes: usize,
+    hazards: Hazards,
+    /// For one that has not changed since before its last eviction.
+    read_mostly: Option<Arc<ReadMostly>>,
+}
+
 pub struct Managed {
+    homes: SecondaryMap<BufferId, Home>,
     stream: Arc<CudaStream>,
     batch: Option<Hints>,
     /// The buffer of the previous move, if that was a write-back: its eviction comes next.
@@ -153,10 +168,38 @@ pub struct Managed {
 
 impl Managed {
     pub fn new(source: &ManagedSource) -> Self {
-        Self { stream: source.hints.clone(), batch: None, written_back: None }
+        let (homes, stream) = (SecondaryMap::new(), source.hints.clone());
+        Self { homes, stream, batch: None, written_back: None }
     }
 
-    pub fn apply(&mut self, step: Move, home: &mut Home) -> Result<(), DriverError> {
+    pub fn add(&mut self, buffer: BufferId, memory: Arc<dyn HostMemory>, bytes: usize) {
+        let (hazards, read_mostly) = Default::default();
+        self.homes.insert(buffer, Home { memory, bytes, hazards, read_mostly });
+    }
+
+    /// Forgets a buffer. Returns what keeps its memory, with the work that may still be using it.
+    pub fn remove(&mut self, buffer: BufferId) -> Option<(Arc<dyn HostMemory>, Hazards)> {
+        let Home { memory, hazards, read_mostly, .. } = self.homes.remove(buffer)?;
+        // Ending the advice may block, so it goes along to be dropped without the lock.
+        Some((read_mostly.map_or(memory, |advice| advice), hazards))
+    }
+
+    #[inline]
+    pub fn on_device(&mut self, buffer: BufferId) -> OnDevice<'_> {
+        let Home { memory, hazards, .. } = &mut self.homes[buffer];
+        OnDevice { base: memory.start().addr() as CUdeviceptr, hazards }
+    }
+
+    pub fn memory(&self, buffer: BufferId) -> Arc<dyn HostMemory> {
+        self.homes[buffer].memory.clone()
+    }
+
+    /// The buffer's advice, which ends when it is dropped.
+    pub fn take_read_mostly(&mut self, buffer: BufferId) -> Option<Arc<ReadMostly>> {
+        self.homes[buffer].read_mostly.take()
+    }
+
+    pub fn apply(&mut self, step: Move) -> Result<(), DriverError> {
         let Move { action, buffer, span, .. } = step;
         let is_changed = self.written_back.take() == Some(buffer);
         match action {
@@ -167,11 +210,12 @@ impl Managed {
             }
             Action::Gather { .. } | Action::Release => return Ok(()),
         }
+        let home = &mut self.homes[buffer];
         let batch = self.batch.get_or_insert_with(|| Hints::new(&self.stream));
         if home.read_mostly.is_some() {
             home.hazards.conflicts(None, Access::Write, &mut batch.before_advice)?;
         }
-        let memory = home.memory.clone().expect("a managed buffer has memory from the start");
+        let memory = home.memory.clone();
         let is_whole = span.len() == home.bytes;
         if action == Action::Load {
             let read_mostly = home.read_mostly.clone().filter(|_| is_whole);
@@ -198,11 +242,14 @@ impl Managed {
         self.batch.take()
     }
 
-    pub fn discard(&self, home: &mut Home) -> Result<Option<Discard>, DriverError> {
-        let Some(memory) = home.memory.clone() else { return Ok(None) };
-        let mut after = Waits::default();
+    pub fn can_discard(&self) -> bool {
+        driver::can_discard(&self.stream)
+    }
+
+    pub fn discard(&mut self, buffer: BufferId, span: Span) -> Result<Discard, DriverError> {
+        let (home, mut after) = (&mut self.homes[buffer], Waits::default());
         home.hazards.conflicts(Some(StreamKey::of(&self.stream)), Access::Write, &mut after)?;
-        let (stream, read_mostly) = (self.stream.clone(), home.read_mostly.take());
-        Ok(Some(Discard { stream, after, memory, bytes: home.bytes, read_mostly }))
+        let (memory, read_mostly) = (home.memory.clone(), home.read_mostly.take());
+        Ok(Discard { stream: self.stream.clone(), after, memory, span, read_mostly })
     }
 }

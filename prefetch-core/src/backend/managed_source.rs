@@ -5,10 +5,8 @@ use std::sync::Arc;
 use cudarc::driver::sys::CUdeviceptr;
 use cudarc::driver::{CudaContext, CudaStream};
 
-use super::HostMemory;
-use super::supply::Supply;
 use crate::Result;
-use crate::resource::{Managed, Pool, Resource, record_failure};
+use crate::resource::{HostMemory, Managed, Pool, Resource, Supply, record_failure};
 
 /// By default, only smaller buffers share a pool. The pages of a freed block stay on the GPU, where
 /// the budget no longer counts them, and the driver would evict live data to make up for that.

@@ -3,86 +3,51 @@
 //! They run under the manager's lock, so they only queue work. What may block is handed back to be
 //! done without it: a [`Stall`] or [`Hints`].
 
-mod host_pool;
 mod managed;
 mod managed_source;
 mod read_mostly;
 mod recycler;
 mod spill;
-mod supply;
+mod stopwatch;
 
 use std::sync::Arc;
 
+use cudarc::driver::DriverError;
 use cudarc::driver::sys::CUdeviceptr;
-use cudarc::driver::{CudaContext, DriverError};
 use slotmap::SecondaryMap;
 
-pub use self::host_pool::HostPool;
-use self::managed::Managed;
-pub use self::managed::{Discard, Hints, prefetch_merged};
-use self::managed_source::ManagedSource;
+pub use self::managed::{Hints, Managed, prefetch_merged};
+pub use self::managed_source::ManagedSource;
 use self::read_mostly::ReadMostly;
-use self::recycler::Recycler;
-use self::spill::Spill;
-use crate::order::Hazards;
-use crate::planner::{Action, BlockId, BufferId, Move, Mover};
-use crate::resource::Resource;
-use crate::{Error, Memory, PoolUsage, Result};
-
-/// Memory that the host can address, and that lives as long as this does.
-pub trait HostMemory: Send + Sync {
-    fn start(&self) -> *mut u8;
-}
-
-/// A buffer's place off the device. A managed buffer has no other.
-pub struct Home {
-    pub bytes: usize,
-    /// `None` until a buffer that began on the device is first spilled.
-    pub memory: Option<Arc<dyn HostMemory>>,
-    pub hazards: Hazards,
-    /// For a managed buffer that has not changed since before its last eviction.
-    pub read_mostly: Option<Arc<ReadMostly>>,
-}
-
-impl Home {
-    pub fn start(&self) -> *mut u8 {
-        self.memory.as_ref().expect("a buffer with bytes on the host has memory there").start()
-    }
-}
-
-/// Where homes come from. Making one may block, so this is outside the lock.
-pub enum HomeSource {
-    Pinned(Arc<HostPool>),
-    Managed(ManagedSource),
-}
-
-impl HomeSource {
-    pub fn allocate(&self, bytes: usize) -> Result<Arc<dyn HostMemory>> {
-        match self {
-            Self::Pinned(pool) => pool.allocate(bytes),
-            Self::Managed(source) => source.allocate(bytes),
-        }
-    }
-}
-
-/// The resources that a user has chosen in place of the defaults.
-#[derive(Clone, Debug, Default)]
-pub struct Resources {
-    pub device: Option<Arc<dyn Resource>>,
-    pub managed: Option<Arc<dyn Resource>>,
-    pub pinned: Option<Arc<dyn Resource>>,
-}
+pub use self::recycler::Recycler;
+pub use self::spill::Spill;
+use crate::label::Label;
+use crate::order::{Hazards, Waits};
+use crate::planner::{Access, Action, BlockId, BufferId, Move, Mover, Span};
+use crate::resource::HostMemory;
+use crate::tier::{HostTier, Need, Source};
+use crate::{Error, Result};
 
 /// Why a move was not made.
 pub enum Stall {
-    /// The host pool must first grow by so many bytes.
-    HostPool(Arc<HostPool>, usize),
+    /// The host tier must first be served.
+    Host(Need),
+    /// The host must first wait for these.
+    Await(Waits),
+    /// The GPU has no more memory, though the budget has.
+    Full(Error),
     Failed(Error),
 }
 
 impl<E: Into<Error>> From<E> for Stall {
     fn from(error: E) -> Self {
         Self::Failed(error.into())
+    }
+}
+
+impl From<Need> for Stall {
+    fn from(need: Need) -> Self {
+        Self::Host(need)
     }
 }
 
@@ -94,41 +59,52 @@ pub struct OnDevice<'a> {
 }
 
 /// Not a trait object, because every launch asks it where its buffers are.
-enum Backend {
+#[expect(clippy::large_enum_variant, reason = "a manager has one")]
+pub enum Backend {
     Spill(Spill),
     Managed(Managed),
 }
 
-/// A back end, and the homes that it moves data to and from.
+/// A back end, and the buffers that it moves.
 pub struct Store {
-    pub homes: SecondaryMap<BufferId, Home>,
+    pub labels: SecondaryMap<BufferId, Arc<Label>>,
     backend: Backend,
     moved: bool,
 }
 
 impl Store {
-    pub fn new(
-        context: &Arc<CudaContext>,
-        memory: Memory,
-        budget: usize,
-        resources: Resources,
-    ) -> Result<(Self, HomeSource)> {
-        let (backend, source) = if memory == Memory::Managed {
-            let source = ManagedSource::new(context, resources.managed)?;
-            (Backend::Managed(Managed::new(&source)), HomeSource::Managed(source))
-        } else {
-            let pool = HostPool::new(context, resources.pinned)?;
-            let recycler = Recycler::new(context, budget, resources.device)?;
-            (Backend::Spill(Spill::new(context, recycler, &pool)?), HomeSource::Pinned(pool))
-        };
-        Ok((Self { homes: SecondaryMap::new(), backend, moved: false }, source))
+    pub fn new(backend: Backend) -> Self {
+        Self { labels: SecondaryMap::new(), backend, moved: false }
+    }
+
+    pub fn spill(&mut self) -> Option<&mut Spill> {
+        match &mut self.backend {
+            Backend::Spill(spill) => Some(spill),
+            Backend::Managed(_) => None,
+        }
+    }
+
+    pub fn tier(&mut self) -> Option<&mut HostTier> {
+        self.spill().map(|spill| &mut spill.tier)
+    }
+
+    pub fn managed(&mut self) -> Option<&mut Managed> {
+        match &mut self.backend {
+            Backend::Spill(_) => None,
+            Backend::Managed(managed) => Some(managed),
+        }
+    }
+
+    /// Whether there has been a move since the last [`finish`](Self::finish).
+    #[inline]
+    pub fn has_moved(&self) -> bool {
+        self.moved
     }
 
     /// Ends a batch of moves.
-    #[inline]
     pub fn finish(&mut self) -> Result<Option<Hints>, DriverError> {
+        self.moved = false;
         match &mut self.backend {
-            _ if !std::mem::take(&mut self.moved) => Ok(None),
             Backend::Spill(spill) => spill.finish().map(|()| None),
             Backend::Managed(managed) => Ok(managed.finish()),
         }
@@ -138,25 +114,32 @@ impl Store {
     pub fn on_device(&mut self, buffer: BufferId, block: BlockId) -> OnDevice<'_> {
         match &mut self.backend {
             Backend::Spill(spill) => spill.on_device(block),
-            Backend::Managed(_) => {
-                let home = &mut self.homes[buffer];
-                OnDevice { base: home.start().addr() as CUdeviceptr, hazards: &mut home.hazards }
+            Backend::Managed(managed) => managed.on_device(buffer),
+        }
+    }
+
+    /// Where the host reads saved bytes of one page after `waits`, and their offset there.
+    pub fn source(
+        &mut self,
+        buffer: BufferId,
+        span: Span,
+        waits: &mut Waits,
+    ) -> Result<(Source, usize)> {
+        match &mut self.backend {
+            Backend::Spill(spill) => spill.tier.source(buffer, span, waits),
+            Backend::Managed(managed) => {
+                managed.on_device(buffer).hazards.conflicts(None, Access::Read, waits)?;
+                Ok((Source::Memory(managed.memory(buffer)), span.start))
             }
         }
     }
 
-    /// What tells the driver that a buffer's contents are dead, if the driver is what moves them.
-    pub fn discard(&mut self, buffer: BufferId) -> Result<Option<Discard>, DriverError> {
-        match &self.backend {
-            Backend::Spill(_) => Ok(None),
-            Backend::Managed(managed) => managed.discard(&mut self.homes[buffer]),
-        }
-    }
-
-    pub fn pool_usage(&self) -> Result<Option<PoolUsage>> {
-        match &self.backend {
-            Backend::Spill(spill) => spill.pool_usage(),
-            Backend::Managed(_) => Ok(None),
+    /// Forgets a buffer. Returns its host memory, with the work that may still be using it.
+    pub fn remove(&mut self, buffer: BufferId) -> Vec<(Arc<dyn HostMemory>, Hazards)> {
+        self.labels.remove(buffer);
+        match &mut self.backend {
+            Backend::Spill(spill) => spill.tier.remove(buffer),
+            Backend::Managed(managed) => managed.remove(buffer).into_iter().collect(),
         }
     }
 }
@@ -167,10 +150,28 @@ impl Mover for Store {
     fn apply(&mut self, step: Move) -> Result<(), Stall> {
         // Freeing memory leaves nothing to finish.
         self.moved |= step.action != Action::Release;
-        let home = &mut self.homes[step.buffer];
         match &mut self.backend {
-            Backend::Spill(spill) => spill.apply(step, home),
-            Backend::Managed(managed) => Ok(managed.apply(step, home)?),
+            Backend::Spill(spill) => spill.apply(step, &self.labels[step.buffer]),
+            Backend::Managed(managed) => Ok(managed.apply(step)?),
         }
+    }
+
+    fn page_bytes(&self) -> usize {
+        match &self.backend {
+            Backend::Spill(spill) => spill.tier.page_bytes(),
+            Backend::Managed(_) => usize::MAX,
+        }
+    }
+
+    fn summon(&mut self, buffer: BufferId, span: Span) -> bool {
+        self.tier().is_none_or(|tier| tier.summon(buffer, span))
+    }
+
+    fn is_stall(&self, error: &Stall) -> bool {
+        matches!(error, Stall::Host(_) | Stall::Await(_))
+    }
+
+    fn is_full(&self, error: &Stall) -> bool {
+        matches!(error, Stall::Full(_))
     }
 }

@@ -10,8 +10,8 @@ use cudarc::driver::sys::CUdeviceptr;
 use cudarc::driver::{CudaStream, DriverError};
 use parking_lot::Mutex;
 
-use super::HostMemory;
 use crate::driver::{self, Advice, Toward};
+use crate::resource::HostMemory;
 
 /// The advice on one whole buffer. Dropping it ends the advice, and keeps the device's copy.
 /// All of this may block, so the manager's lock must not be held.
@@ -61,5 +61,11 @@ impl ReadMostly {
 impl Drop for ReadMostly {
     fn drop(&mut self) {
         self.stream.context().record_err(self.collapse(Toward::Device));
+    }
+}
+
+impl HostMemory for ReadMostly {
+    fn start(&self) -> *mut u8 {
+        self.memory.start()
     }
 }

@@ -9,10 +9,11 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use cudarc::driver::sys::CUdeviceptr;
-use cudarc::driver::{CudaContext, CudaStream};
+use cudarc::driver::{CudaContext, CudaStream, result};
 
+use super::Stall;
 use crate::order::{Fence, Hazards, StreamKey, Waits};
-use crate::planner::Access;
+use crate::planner::{Access, BufferId};
 use crate::resource::{DriverPool, Kind, Resource, record_failure};
 use crate::{Bytes, Error, PoolUsage, Result};
 
@@ -22,6 +23,8 @@ const SEARCH_DEPTH: usize = 64;
 pub struct DeviceMemory {
     pub address: CUdeviceptr,
     bytes: usize,
+    /// Whether it was a slice of cudarc's, which has no padding and is not the resource's to free.
+    is_adopted: bool,
     pub hazards: Hazards,
 }
 
@@ -33,6 +36,12 @@ pub struct Recycler {
     /// has no cause to reserve more while the host runs ahead of the GPU.
     stream: Arc<CudaStream>,
     budget: usize,
+    /// The budget, or less if the GPU has turned out to have less.
+    limit: usize,
+    /// Whether a full GPU is a reason to spill.
+    on_demand: bool,
+    /// Memory that the next block of a buffer is to have.
+    offer: Option<(BufferId, CUdeviceptr)>,
     /// What the resource has given us: the blocks' memory, and the spare.
     taken_bytes: usize,
     /// Oldest first.
@@ -43,6 +52,7 @@ impl Recycler {
     pub fn new(
         context: &Arc<CudaContext>,
         budget: usize,
+        on_demand: bool,
         resource: Option<Arc<dyn Resource>>,
     ) -> Result<Self> {
         let stream = context.new_stream()?;
@@ -53,31 +63,57 @@ impl Recycler {
                 (pool.clone() as Arc<dyn Resource>, Some(pool))
             }
         };
-        Ok(Self { resource, pool, stream, budget, taken_bytes: 0, spare: VecDeque::new() })
+        let (limit, offer, spare) = (budget, None, VecDeque::new());
+        Ok(Self { resource, pool, stream, budget, limit, on_demand, offer, taken_bytes: 0, spare })
+    }
+
+    pub fn set_budget(&mut self, budget: usize) {
+        (self.budget, self.limit) = (budget, budget);
+    }
+
+    /// Has the block that is allocated next, if it is of `buffer`, take over memory of cudarc's.
+    pub fn offer(&mut self, buffer: BufferId, address: CUdeviceptr) {
+        self.offer = Some((buffer, address));
+    }
+
+    /// Frees all the memory that no block has.
+    pub fn free_spare(&mut self) -> Result<Trim> {
+        while !self.spare.is_empty() {
+            self.free_oldest()?;
+        }
+        Ok(Trim { stream: self.stream.clone(), pool: self.pool.clone() })
     }
 
     pub fn usage(&self) -> Result<Option<PoolUsage>> {
         self.pool.as_deref().map_or(Ok(None), DriverPool::usage)
     }
 
-    pub fn take(&mut self, bytes: usize) -> Result<DeviceMemory> {
-        let same = self.spare.iter().take(SEARCH_DEPTH).position(|spare| spare.bytes == bytes);
+    pub fn take(&mut self, buffer: BufferId, bytes: usize) -> Result<DeviceMemory, Stall> {
+        let offer = self.offer.take_if(|offer| offer.0 == buffer);
+        let suits = |spare: &DeviceMemory| spare.bytes == bytes && !spare.is_adopted;
+        let same = self.spare.iter().take(SEARCH_DEPTH).position(suits).filter(|_| offer.is_none());
         if let Some(memory) = same.and_then(|index| self.spare.remove(index)) {
             return Ok(memory);
         }
         while let Some(oldest) = self.spare.front_mut()
-            && (self.taken_bytes + bytes > self.budget || oldest.hazards.is_idle())
+            && (self.taken_bytes + bytes > self.limit || oldest.hazards.is_idle())
         {
             self.free_oldest()?;
         }
-        let address = self.allocate(bytes)?;
-        self.taken_bytes += bytes;
         let mut hazards = Hazards::default();
-        let allocated = Fence::open(&self.stream);
-        // Left open after a failure, it is sealed by its first user.
-        let _ = allocated.seal();
-        hazards.note(&allocated, Access::Write);
-        Ok(DeviceMemory { address, bytes, hazards })
+        let address = match offer {
+            Some((_, address)) => address,
+            None => {
+                let (address, allocated) = (self.allocate(bytes)?, Fence::open(&self.stream));
+                // Left open after a failure, it is sealed by its first user.
+                let _ = allocated.seal();
+                hazards.note(&allocated, Access::Write);
+                address
+            }
+        };
+        self.taken_bytes += bytes;
+        self.limit = self.limit.max(self.taken_bytes);
+        Ok(DeviceMemory { address, bytes, is_adopted: offer.is_some(), hazards })
     }
 
     pub fn give_back(&mut self, mut memory: DeviceMemory) {
@@ -87,22 +123,31 @@ impl Recycler {
         self.spare.push_back(memory);
     }
 
-    fn allocate(&mut self, bytes: usize) -> Result<CUdeviceptr> {
-        loop {
+    fn allocate(&mut self, bytes: usize) -> Result<CUdeviceptr, Stall> {
+        let mut refusal = loop {
             match self.resource.allocate(bytes, &self.stream) {
                 Err(Error::OutOfMemory { .. }) if !self.spare.is_empty() => self.free_oldest()?,
-                // A user's resource knows better why it has no room.
-                Err(Error::OutOfMemory { .. }) if self.pool.is_some() => {
-                    let (taken, budget) = (Bytes(self.taken_bytes), Bytes(self.budget));
-                    let advice = format!(
-                        "the GPU is full with {taken} of the {budget} budget in use; lower the \
-                         budget (CUDF_SPILL_DEVICE_LIMIT) to what other users of the GPU leave"
-                    );
-                    return Err(Error::out_of_memory(Kind::Device, bytes, advice));
-                }
-                outcome => return outcome,
+                Err(refusal @ Error::OutOfMemory { .. }) => break refusal,
+                outcome => return Ok(outcome?),
             }
+        };
+        self.limit = self.taken_bytes;
+        // A user's resource knows better why it has no room.
+        if self.pool.is_some() {
+            let (taken, budget) = (Bytes(self.taken_bytes), Bytes(self.budget));
+            let cure = if self.on_demand {
+                "split the columns into chunks"
+            } else {
+                "turn CUDF_SPILL_ON_DEMAND on"
+            };
+            let advice = format!(
+                "the GPU is full with {taken} of the {budget} budget in use; {cure}, or lower the \
+                 budget (CUDF_SPILL_DEVICE_LIMIT) to what other users of the GPU leave"
+            );
+            refusal = Error::out_of_memory(Kind::Device, bytes, advice);
         }
+        tracing::warn!(target: "prefetch", %refusal, "the GPU has less memory than the budget");
+        Err(if self.on_demand { Stall::Full(refusal) } else { Stall::Failed(refusal) })
     }
 
     fn free_oldest(&mut self) -> Result<()> {
@@ -111,22 +156,51 @@ impl Recycler {
         oldest.hazards.conflicts(Some(StreamKey::of(stream)), Access::Write, &mut waits)?;
         waits.delay(stream)?;
         // SAFETY: the stream now waits for every use.
-        unsafe { self.resource.free(oldest.address, oldest.bytes, stream) }?;
+        unsafe {
+            match oldest.is_adopted {
+                false => self.resource.free(oldest.address, oldest.bytes, stream)?,
+                true => free_slice(oldest.address, stream)?,
+            }
+        }
         self.taken_bytes -= oldest.bytes;
         self.spare.pop_front();
         Ok(())
     }
 }
 
+/// Frees what was a slice of cudarc's, as dropping it on `stream` would.
+///
+/// # Safety
+/// Every use of it must be ordered before the end of the stream.
+unsafe fn free_slice(address: CUdeviceptr, stream: &CudaStream) -> Result<()> {
+    // SAFETY: these are the calls that match cudarc's allocation.
+    unsafe {
+        if stream.context().has_async_alloc() {
+            return Ok(result::free_async(address, stream.cu_stream())?);
+        }
+        stream.synchronize()?;
+        Ok(result::free_sync(address)?)
+    }
+}
+
+/// What makes freed memory the GPU's again. It blocks.
+#[must_use]
+pub struct Trim {
+    stream: Arc<CudaStream>,
+    pool: Option<Arc<DriverPool>>,
+}
+
+impl Trim {
+    pub fn run(self) -> Result<()> {
+        self.stream.synchronize()?;
+        self.pool.map_or(Ok(()), |pool| pool.trim())
+    }
+}
+
 impl Drop for Recycler {
     fn drop(&mut self) {
         let context = self.stream.context().clone();
-        let mut outcome = context.bind_to_thread().map_err(Error::from);
-        while outcome.is_ok() && !self.spare.is_empty() {
-            outcome = self.free_oldest();
-        }
-        record_failure(&context, outcome);
-        // With the frees complete, the memory is the GPU's again once the pool is dropped.
-        context.record_err(self.stream.synchronize());
+        let bound = context.bind_to_thread().map_err(Error::from);
+        record_failure(&context, bound.and_then(|()| self.free_spare()).and_then(Trim::run));
     }
 }

@@ -1,5 +1,5 @@
-//! Plain device memory, with copies to and from pinned host memory. Each direction has its own
-//! stream, so loads, write-backs and kernels all overlap.
+//! Plain device memory, with copies to and from the host tier. Each direction has its own stream,
+//! so loads, write-backs and kernels all overlap.
 
 use std::sync::Arc;
 
@@ -8,18 +8,21 @@ use cudarc::driver::{CudaContext, CudaStream, DriverError, result};
 use slotmap::SecondaryMap;
 
 use super::recycler::{DeviceMemory, Recycler};
-use super::{Home, HostPool, OnDevice, Stall};
+use super::stopwatch::Stopwatch;
+use super::{OnDevice, Stall};
 use crate::driver::{self, Toward};
+use crate::label::Label;
 use crate::order::{Hazards, OpenFences, StreamKey, Waits};
 use crate::planner::{Access, Action, BlockId, Move};
-use crate::{PoolUsage, Result};
+use crate::tier::{HostTier, Staged};
+use crate::{Result, Stats, telemetry};
 
 pub struct Spill {
     blocks: SecondaryMap<BlockId, Block>,
-    recycler: Recycler,
-    host_pool: Arc<HostPool>,
-    loads: Arc<CudaStream>,
-    write_backs: Arc<CudaStream>,
+    pub recycler: Recycler,
+    pub tier: HostTier,
+    loads: Direction,
+    write_backs: Direction,
     fences: OpenFences,
 }
 
@@ -35,46 +38,49 @@ impl Block {
     }
 }
 
+struct Direction {
+    stream: Arc<CudaStream>,
+    stopwatch: Option<Stopwatch>,
+}
+
 impl Spill {
     pub fn new(
         context: &Arc<CudaContext>,
         recycler: Recycler,
-        host_pool: &Arc<HostPool>,
+        tier: HostTier,
+        is_timed: bool,
     ) -> Result<Self> {
+        let direction = || -> Result<_> {
+            let stopwatch = is_timed.then(Stopwatch::default);
+            Ok(Direction { stream: context.new_stream()?, stopwatch })
+        };
         Ok(Self {
             blocks: SecondaryMap::new(),
             recycler,
-            host_pool: host_pool.clone(),
-            loads: context.new_stream()?,
-            write_backs: context.new_stream()?,
+            tier,
+            loads: direction()?,
+            write_backs: direction()?,
             fences: OpenFences::default(),
         })
     }
 
-    pub fn apply(&mut self, step: Move, home: &mut Home) -> Result<(), Stall> {
+    pub fn apply(&mut self, step: Move, label: &Arc<Label>) -> Result<(), Stall> {
         match step.action {
             Action::Allocate { bytes } => {
-                let memory = self.recycler.take(bytes)?;
+                let memory = self.recycler.take(step.buffer, bytes)?;
                 let base = memory.address.wrapping_sub(step.span.start as CUdeviceptr);
                 self.blocks.insert(step.block, Block { memory, base });
+                self.tier.set_resident(step.buffer, step.span, true);
             }
-            Action::Load => {
-                let _range = nvtx::range!("restore");
-                self.transfer(Toward::Device, step, home)?;
-            }
+            Action::Load => self.transfer(Toward::Device, step, label)?,
             Action::Gather { from } => self.gather(from, step)?,
-            Action::WriteBack => {
-                let _range = nvtx::range!("spill");
-                if home.memory.is_none() {
-                    let memory = self.host_pool.try_allocate(home.bytes);
-                    let stall = || Stall::HostPool(self.host_pool.clone(), home.bytes);
-                    home.memory = Some(memory.ok_or_else(stall)?);
-                }
-                self.transfer(Toward::Host, step, home)?;
-            }
+            Action::WriteBack => self.transfer(Toward::Host, step, label)?,
             Action::Evict | Action::Release => {
                 let block = self.blocks.remove(step.block).expect("the block is resident");
                 self.recycler.give_back(block.memory);
+                if step.action == Action::Evict {
+                    self.tier.set_resident(step.buffer, step.span, false);
+                }
             }
         }
         Ok(())
@@ -91,29 +97,46 @@ impl Spill {
         OnDevice { base: block.base, hazards: &mut block.memory.hazards }
     }
 
-    pub fn pool_usage(&self) -> Result<Option<PoolUsage>> {
-        self.recycler.usage()
+    pub fn count(&mut self, stats: &mut Stats) {
+        stats.to_device_time = self.loads.stopwatch.as_mut().map(Stopwatch::total);
+        stats.to_host_time = self.write_backs.stopwatch.as_mut().map(Stopwatch::total);
+        self.tier.count(stats, stats.to_host_time.is_some());
     }
 
-    fn transfer(&mut self, toward: Toward, step: Move, home: &mut Home) -> Result<(), DriverError> {
+    fn transfer(&mut self, toward: Toward, step: Move, label: &Arc<Label>) -> Result<(), Stall> {
+        let Move { buffer, span, .. } = step;
         let block = &mut self.blocks[step.block];
-        let device = block.address(step.span.start);
-        let host = home.start().wrapping_add(step.span.start);
-        let (stream, from, to) = match toward {
-            Toward::Device => (&self.loads, &mut home.hazards, &mut block.memory.hazards),
-            Toward::Host => (&self.write_backs, &mut block.memory.hazards, &mut home.hazards),
+        let device = block.address(span.start);
+        let Staged { address: host, is_pageable, hazards } = match toward {
+            Toward::Device => self.tier.load(buffer, span)?,
+            Toward::Host => self.tier.save(buffer, label, span)?,
         };
-        in_order(stream, &mut self.fences, from, to, || {
-            // SAFETY: the span lies in both, and their hazards keep them alive and exclusive.
-            unsafe { driver::copy(toward, device, host, step.span.len(), stream) }
-        })
+        let (activity, Direction { stream, stopwatch }, from, to) = match toward {
+            Toward::Device => ("restore", &mut self.loads, hazards, &mut block.memory.hazards),
+            Toward::Host => ("spill", &mut self.write_backs, &mut block.memory.hazards, hazards),
+        };
+        if is_pageable {
+            // The driver makes such a copy before it returns, so it must have nothing to wait for.
+            let waits = conflicts(None, from, to)?;
+            if !waits.is_empty() {
+                return Err(Stall::Await(waits));
+            }
+        }
+        let _range = telemetry::activity(activity, label, span.len());
+        // SAFETY: the span lies in both, and their hazards keep them alive and exclusive.
+        let copy = || unsafe { driver::copy(toward, device, host, span.len(), stream) };
+        Ok(in_order(stream, &mut self.fences, from, to, || match stopwatch {
+            Some(stopwatch) => stopwatch.time(stream, copy),
+            None => copy(),
+        })?)
     }
 
     fn gather(&mut self, from: BlockId, step: Move) -> Result<(), DriverError> {
         let [from, to] =
             self.blocks.get_disjoint_mut([from, step.block]).expect("both blocks are resident");
         let (source, target) = (from.address(step.span.start), to.address(step.span.start));
-        let (from, to, stream) = (&mut from.memory.hazards, &mut to.memory.hazards, &self.loads);
+        let (from, to) = (&mut from.memory.hazards, &mut to.memory.hazards);
+        let stream = &self.loads.stream;
         in_order(stream, &mut self.fences, from, to, || {
             // SAFETY: the span lies in both, and their hazards keep them alive and exclusive.
             unsafe {
@@ -121,6 +144,18 @@ impl Spill {
             }
         })
     }
+}
+
+/// What a copy on the stream `key`, or by the host, has to wait for.
+fn conflicts(
+    key: Option<StreamKey>,
+    from: &mut Hazards,
+    to: &mut Hazards,
+) -> Result<Waits, DriverError> {
+    let mut waits = Waits::default();
+    from.conflicts(key, Access::Read, &mut waits)?;
+    to.conflicts(key, Access::Write, &mut waits)?;
+    Ok(waits)
 }
 
 /// Queues a copy after the uses that it conflicts with, and notes it on both sides.
@@ -131,10 +166,7 @@ fn in_order(
     to: &mut Hazards,
     copy: impl FnOnce() -> Result<(), DriverError>,
 ) -> Result<(), DriverError> {
-    let (key, mut waits) = (Some(StreamKey::of(stream)), Waits::default());
-    from.conflicts(key, Access::Read, &mut waits)?;
-    to.conflicts(key, Access::Write, &mut waits)?;
-    waits.delay(stream)?;
+    conflicts(Some(StreamKey::of(stream)), from, to)?.delay(stream)?;
     copy()?;
     let fence = fences.current(stream);
     from.note(&fence, Access::Read);

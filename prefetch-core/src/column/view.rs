@@ -223,13 +223,12 @@ impl<T: Element + ValidAsZeroBits, M: Writable> View<'_, T, M> {
     pub fn fill_zero(&mut self, stream: &Arc<CudaStream>) -> Result<()> {
         const SITE: &str = "fill_zero";
         let uses = Uses::of(SITE, View::<T, Overwrite>::new(self.region))?;
-        let zero = |pins: &[_]| manager::zero(pins, stream);
         self.region.array.manager().with_pinned(
             SITE,
             Key::Launch,
             &uses.list,
             Lane::of(stream),
-            zero,
+            manager::zero,
         )
     }
 }

@@ -60,6 +60,11 @@ pub(crate) unsafe fn discard(
     Ok(true)
 }
 
+/// Whether [`discard`] does anything on this stream.
+pub(crate) fn can_discard(stream: &CudaStream) -> bool {
+    OPTIONAL.discard_batch.is_some() && takes_batches(stream)
+}
+
 /// A batch needs CUDA 13, a stream other than the legacy one, and concurrent managed access on
 /// every device in the system.
 fn takes_batches(stream: &CudaStream) -> bool {

@@ -4,6 +4,7 @@
 
 mod advice;
 mod batch;
+mod capture;
 mod device;
 mod library;
 mod pool;
@@ -15,7 +16,8 @@ use cudarc::driver::sys::{self, CUdeviceptr, CUresult};
 use cudarc::driver::{CudaStream, DriverError};
 
 pub(crate) use self::advice::{Advice, advise};
-pub(crate) use self::batch::{discard, page_size, prefetch_all};
+pub(crate) use self::batch::{can_discard, discard, page_size, prefetch_all};
+pub(crate) use self::capture::{abandon_capture, begin_capture, is_capturing};
 pub use self::device::Device;
 use self::library::OPTIONAL;
 pub(crate) use self::pool::Pool;
@@ -130,12 +132,6 @@ pub(crate) fn stream_id(stream: &CudaStream) -> Result<u64> {
 /// Whether this is the handle that means another stream in each thread.
 pub(crate) fn is_per_thread(stream: &CudaStream) -> bool {
     stream.cu_stream().addr() == 2
-}
-
-pub(crate) fn is_capturing(stream: &CudaStream) -> Result<bool> {
-    // SAFETY: the stream is alive.
-    let status = unsafe { cudarc::driver::result::stream::is_capturing(stream.cu_stream()) }?;
-    Ok(status != sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE)
 }
 
 /// On the simulator, a way to name a managed range of the current context.

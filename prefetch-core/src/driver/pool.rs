@@ -71,6 +71,12 @@ impl Pool {
         unsafe { result::free_async(address, handle_of(stream)?) }
     }
 
+    /// Gives the system what is free in it, and is known by the host to be so.
+    pub fn trim(&self) -> Result<()> {
+        // SAFETY: the pool is alive.
+        unsafe { sys::cuMemPoolTrimTo(self.handle, 0) }.result()
+    }
+
     pub fn usage(&self) -> Result<PoolUsage> {
         let pool = self.handle;
         let get = |attribute: CUmemPool_attribute| {

@@ -17,7 +17,6 @@ use smallvec::SmallVec;
 
 use self::arg::Arg;
 pub use self::arg::KernelArg;
-use self::read_only::fingerprints;
 use self::slots::{INLINE, Slot, Slots};
 use crate::column::Uses;
 use crate::manager::Pin;
@@ -97,7 +96,7 @@ impl<'a> Launch<'a> {
     ///
     /// # Errors
     /// If the columns do not fit the budget together, or belong to two managers; if the stream is
-    /// capturing a graph; or if the driver fails. The columns then hold what they held.
+    /// capturing a graph other than by [`Manager::capture`]; or if the driver fails. The columns then hold what they held.
     ///
     /// # Safety
     /// As for cudarc's launch: the arguments must match the kernel, which must keep within them and
@@ -146,36 +145,26 @@ impl<'a> Launch<'a> {
         let (site, lane, key) = (self.site, self.lane, self.key);
         let audit = uses.manager.map(Manager::audit).filter(|audit| audit.is_on());
         let (mut events, mut changed) = (None, Ok(None));
-        let mut queue = |pins: &[Pin]| {
+        let mut queue = |pins: &[Pin], target: &CudaStream| {
+            // A rehearsal has a stream of its own, and is neither watched nor timed.
+            let is_real = std::ptr::eq(target, stream);
+            let watch = is_real.then(|| self.watch(pins, audit.is_some())).transpose()?.flatten();
             let time = |flags| stream.record_event(Some(flags));
-            let mut watched = None;
-            if audit.is_some() {
-                let read_only = self.read_only(pins);
-                watched = Some((fingerprints(&read_only, stream)?, read_only));
-            } else if let Some(check) = driver::write_check() {
-                for (pin, name) in self.read_only(pins) {
-                    check(pin.start(), pin.used.span.len(), &name);
-                }
-            }
-            let start = self.timing.map(time).transpose()?;
+            let start = self.timing.filter(|_| is_real).map(time).transpose()?;
             let mut params = SmallVec::<[_; INLINE]>::new();
             for slot in self.slots.iter_mut() {
                 params.push(slot.resolve(pins));
             }
             let LaunchConfig { grid_dim, block_dim, shared_mem_bytes } = config;
-            let (function, handle) = (self.function.cu_function(), stream.cu_stream());
+            let (function, handle) = (self.function.cu_function(), target.cu_stream());
             // SAFETY: every column is pinned and ordered, and the caller vouches for the kernel.
             unsafe { call(function, grid_dim, block_dim, shared_mem_bytes, handle, &mut params) }?;
             // The kernel is queued, so its writes must be noted whatever happens from here on.
             if let (Some(start), Some(flags)) = (start, self.timing) {
                 events = Some(time(flags).map(|end| (start, end)));
             }
-            if let Some((before, read_only)) = watched {
-                changed = fingerprints(&read_only, stream).map(|after| {
-                    let first =
-                        before.iter().zip(after).position(|(&before, after)| before != after);
-                    first.map(|index| read_only[index].1.clone())
-                });
+            if let Some(watch) = watch {
+                changed = watch.changed(stream);
             }
             Ok(())
         };
@@ -183,7 +172,7 @@ impl<'a> Launch<'a> {
             manager.with_pinned(site, key, &uses.list, lane, queue)?;
         } else {
             stream.context().bind_to_thread()?;
-            queue(&[])?;
+            queue(&[], stream)?;
         }
         if let Some((audit, column)) = audit.zip(changed?) {
             let finding = Finding::written(site, column, Location::caller());

@@ -1,18 +1,23 @@
-//! A buffer's life: its first contents, host reads, and its end.
+//! A buffer's life: its first contents, and its end.
 
 use std::mem::MaybeUninit;
 use std::sync::Arc;
 
+use cudarc::driver::sys::CUdeviceptr;
 use cudarc::driver::{CudaStream, result};
 
 use super::pin::{Call, released};
 use super::{Manager, Pin, State};
-use crate::backend::{Home, HostMemory};
+use crate::backend::Stall;
 use crate::driver::{self, Toward};
-use crate::order::{Hazards, Lane, Waits};
-use crate::planner::{Access, BufferId, Planner, Refusal, Span, Use};
+use crate::label::Label;
+use crate::order::{Lane, Waits};
+use crate::planner::{Access, BufferId, Refusal, Span, Use};
+use crate::resource::{HostMemory, Kind};
 use crate::settings::Key;
-use crate::{Error, Memory, Result};
+use crate::{Bytes, Error, Memory, Result};
+
+const SITE: &str = "allocate";
 
 /// What a new buffer holds.
 #[derive(Clone, Copy)]
@@ -21,13 +26,16 @@ pub(crate) enum Contents<'a> {
     Zeros,
     /// These bytes, which may include a type's padding.
     Copy(&'a [MaybeUninit<u8>]),
+    /// This device memory of cudarc's, ready in the order of the stream. If the allocation is made,
+    /// the manager owns it. Not for managed memory.
+    Adopted(CUdeviceptr),
 }
 
 /// One buffer of a manager's, freed when this is dropped.
 pub(crate) struct Allocation {
     manager: Manager,
     id: BufferId,
-    bytes: usize,
+    label: Arc<Label>,
 }
 
 impl Allocation {
@@ -37,99 +45,143 @@ impl Allocation {
         bytes: usize,
         contents: Contents<'_>,
     ) -> Result<Self> {
-        let mut call = Call::new(manager, "allocate", Lane::of(stream))?;
-        let kind = manager.0.memory;
-        let on_host = kind != Memory::Device && matches!(contents, Contents::Copy(_));
-        let needs_home = bytes > 0 && (on_host || kind == Memory::Managed);
-        let memory = needs_home.then(|| manager.0.homes.allocate(bytes)).transpose()?;
+        let mut call = Call::new(manager, SITE, Lane::of(stream))?;
+        let source = manager.0.managed.as_ref().filter(|_| bytes > 0);
+        let memory = source.map(|source| source.allocate(bytes)).transpose()?;
+        let label = Arc::new(Label::new(bytes));
 
         let mut state = manager.0.state.lock();
         let id = state.planner.create(bytes);
-        state.store.homes.insert(
-            id,
-            Home { bytes, memory: memory.clone(), hazards: Hazards::default(), read_mostly: None },
-        );
+        state.store.labels.insert(id, label.clone());
+        state.unfinished.push(id);
+        if let Some((managed, memory)) = state.store.managed().zip(memory.clone()) {
+            managed.add(id, memory, bytes);
+        }
+        // A copy that would crowd the host tier is better off without one there.
+        let suits_host = state.store.tier().is_none_or(|tier| bytes <= tier.limit() / 2);
         drop(state);
-        let allocation = Self { manager: manager.clone(), id, bytes };
+        let allocation = Self { manager: manager.clone(), id, label };
         // Pooled memory may still have the name of its last column.
-        allocation.name("");
+        allocation.tell_simulator("");
 
+        let on_host = matches!(contents, Contents::Copy(_))
+            && suits_host
+            && manager.0.memory != Memory::Device;
         let on_device =
             bytes == 0 || (!on_host && allocation.start_on_device(&mut call, contents)?);
         if !on_device {
-            let memory = memory.map_or_else(|| manager.0.homes.allocate(bytes), Ok)?;
             allocation.start_on_host(memory, contents)?;
         }
+        manager.0.state.lock().unfinished.retain(|&other| other != id);
         if let Some(recorder) = &manager.0.recorder {
             recorder.alloc(id, bytes, !on_device);
         }
         Ok(allocation)
     }
 
-    /// Returns false if the budget or the pins leave no room, and the host can stand in.
+    /// Returns false if the budget, the pins or the GPU leave no room, and the host can stand in.
     fn start_on_device(&self, call: &mut Call<'_>, contents: Contents<'_>) -> Result<bool> {
-        let manager = &self.manager;
+        let (manager, stream) = (&self.manager, call.lane.stream());
+        let adopted = if let Contents::Adopted(address) = contents { Some(address) } else { None };
+        let may_spill = manager.0.memory != Memory::Device && adopted.is_none();
         let mut state = manager.0.state.lock();
-        let may_spill = manager.0.memory != Memory::Device;
-        let pinned = manager.persist(&mut state, call.site, |planner, store| {
+        let footprint = state.planner.footprint(self.bytes());
+        state.draw(footprint);
+        let pinned = manager.persist(&mut state, SITE, None, |planner, store| {
+            if let Some((spill, address)) = store.spill().zip(adopted) {
+                spill.recycler.offer(self.id, address);
+            }
             match planner.start_on_device(self.id, store) {
-                Err(Refusal::TooLarge { .. } | Refusal::Pinned { .. }) if may_spill => Ok(None),
+                Err(
+                    Refusal::TooLarge { .. }
+                    | Refusal::Pinned { .. }
+                    | Refusal::Mover(Stall::Full(_)),
+                ) if may_spill => Ok(None),
                 outcome => outcome.map(Some),
             }
         })?;
         let Some(pinned) = pinned else { return Ok(false) };
         call.adopt(&mut state, [pinned].into_iter());
+        if state.planner.resident_bytes() > state.planner.budget() / 4 * 3 && may_spill {
+            state.store.tier().into_iter().for_each(|tier| tier.grow_ahead(self.bytes()));
+        }
 
-        let stream = call.lane.stream();
-        let filled = manager.prepare(state, call, Key::Allocate).and_then(|()| {
+        let prepared = manager.prepare(state, call, Key::Allocate, |_| Ok(()));
+        // The memory is ours by now, and the caller must not be told to free it.
+        let filled = prepared.or_else(|error| adopted.map(drop).ok_or(error)).and_then(|()| {
             match contents {
-                Contents::Unspecified => {}
+                Contents::Unspecified | Contents::Adopted(_) => {}
                 Contents::Zeros => zero(&call.pins, stream)?,
                 Contents::Copy(bytes) => {
                     let (device, host) = (call.pins[0].start(), bytes.as_ptr().cast_mut().cast());
                     // SAFETY: both ranges are whole, and the borrow outlasts the copy.
-                    unsafe { driver::copy(Toward::Device, device, host, self.bytes, stream) }?;
+                    unsafe { driver::copy(Toward::Device, device, host, bytes.len(), stream) }?;
                     stream.synchronize()?;
                 }
             }
-            if !may_spill {
+            if manager.0.memory == Memory::Device {
                 // `device` memory is `spill` memory with a pin that is never released.
                 let mut state = manager.0.state.lock();
                 state.commit(&call.pins);
-                state.planner.locate(self.using(Span::from(0..self.bytes), Access::Read));
+                state.planner.locate(self.using(Span::from(0..self.bytes()), Access::Read));
             }
             Ok(true)
         });
         manager.conclude(call, filled)
     }
 
-    fn start_on_host(&self, memory: Arc<dyn HostMemory>, contents: Contents<'_>) -> Result<()> {
-        // SAFETY: the memory has `self.bytes`, as does a copy's source, and nothing else uses it.
-        unsafe {
-            match contents {
-                Contents::Copy(bytes) => {
-                    memory.start().copy_from(bytes.as_ptr().cast(), self.bytes)
-                }
-                Contents::Zeros | Contents::Unspecified => {
-                    memory.start().write_bytes(0, self.bytes)
-                }
-            }
+    fn start_on_host(
+        &self,
+        memory: Option<Arc<dyn HostMemory>>,
+        contents: Contents<'_>,
+    ) -> Result<()> {
+        let (manager, whole) = (&self.manager, Span::from(0..self.bytes()));
+        match memory {
+            // SAFETY: the memory is this buffer's, and nothing else uses it.
+            Some(memory) => unsafe { contents.write(whole, memory.start()) },
+            None => self.fill_pages(contents)?,
         }
-        let manager = &self.manager;
         let mut state = manager.0.state.lock();
-        state.store.homes[self.id].memory = Some(memory);
         state.planner.start_on_host(self.id);
-        drop(state);
+        let footprint = state.planner.footprint(self.bytes());
+        state.draw(footprint);
         // For managed memory the first load is a hint like any other.
         if manager.0.memory == Memory::Managed && !manager.0.switch.has(Key::Allocate) {
             return Ok(());
         }
-        let populate = |planner: &mut Planner, store: &mut _| planner.populate(self.id, store);
-        match manager.advise("allocate", Key::Allocate, populate) {
-            // The column is whole on the host, and room may be found by the time it is needed.
-            Err(Error::OutOfMemory { .. }) => Ok(()),
-            outcome => outcome,
+        manager
+            .suggest(state, SITE, Key::Allocate, |planner, store| planner.populate(self.id, store))
+    }
+
+    /// A page at a time, so that the earlier ones can go to the disk to make room.
+    fn fill_pages(&self, contents: Contents<'_>) -> Result<()> {
+        let (manager, bytes) = (&self.manager, self.bytes());
+        let mut state = manager.0.state.lock();
+        let tier = state.tier();
+        let (page_bytes, limit, disk) = (tier.page_bytes(), tier.limit(), tier.disk());
+        drop(state);
+        if bytes > limit && bytes - limit > disk.limit() {
+            let advice = format!(
+                "the host limit is {} and the disk limit {}; raise PREFETCH_HOST_LIMIT or \
+                 PREFETCH_DISK_LIMIT",
+                Bytes(limit),
+                Bytes(disk.limit())
+            );
+            return Err(Error::out_of_memory(Kind::Pinned, bytes, advice));
         }
+        for page in Span::from(0..bytes).pages(page_bytes) {
+            let frame = manager.drive(&mut manager.0.state.lock(), |_, store| {
+                let tier = store.tier().expect("this is not managed memory");
+                tier.lend(page.len()).map_err(|need| Stall::Host(need).into())
+            });
+            let frame = frame.map_err(Refusal::into_mover)?;
+            // SAFETY: the frame has room for the page, and nothing else uses it.
+            unsafe { contents.write(page, frame.start()) };
+            let mut state = manager.0.state.lock();
+            state.tier().install(self.id, &self.label, page, frame);
+            state.planner.add_saved(self.id, page);
+        }
+        Ok(())
     }
 
     pub fn manager(&self) -> &Manager {
@@ -137,66 +189,50 @@ impl Allocation {
     }
 
     pub fn bytes(&self) -> usize {
-        self.bytes
+        self.label.bytes
+    }
+
+    pub(super) fn label(&self) -> &Arc<Label> {
+        &self.label
+    }
+
+    pub fn name(&self, name: &str) {
+        self.label.set_name(name);
+        self.tell_simulator(name);
     }
 
     /// Lets the simulator say which column's managed pages a kernel faulted in.
-    pub fn name(&self, name: &str) {
+    fn tell_simulator(&self, name: &str) {
         let shared = &self.manager.0;
         if let Some(set_name) = driver::namer()
             && shared.memory == Memory::Managed
-            && self.bytes > 0
+            && self.bytes() > 0
             && shared.context.bind_to_thread().is_ok()
         {
-            let start = shared.state.lock().store.homes[self.id].start();
-            set_name(start.addr() as u64, self.bytes, name);
+            let start =
+                shared.state.lock().store.managed().map(|managed| managed.on_device(self.id).base);
+            start.into_iter().for_each(|start| set_name(start, self.bytes(), name));
         }
     }
 
     pub fn using(&self, span: Span, access: Access) -> Use {
         Use { buffer: self.id, span, access }
     }
+}
 
-    /// Copies `span` to the host, from wherever its pieces are. Nothing becomes resident.
-    ///
+impl Contents<'_> {
     /// # Safety
-    /// `target` must be valid for the span's length. Bytes with no defined value are left alone.
-    pub unsafe fn read(&self, span: Span, target: *mut u8, stream: &Arc<CudaStream>) -> Result<()> {
-        let mut call = Call::new(&self.manager, "to_vec", Lane::of(stream))?;
-        if span.len() == 0 {
-            return Ok(());
+    /// `target` must be valid for writing the length of `span`, which lies in the contents.
+    unsafe fn write(self, span: Span, target: *mut u8) {
+        // SAFETY: the caller vouches for the target.
+        unsafe {
+            match self {
+                Self::Copy(bytes) => {
+                    target.copy_from(bytes[span.range()].as_ptr().cast(), span.len())
+                }
+                _ => target.write_bytes(0, span.len()),
+            }
         }
-        let at = |piece: Span| target.wrapping_add(piece.start - span.start);
-        let mut state = self.manager.0.state.lock();
-        let pieces = state.planner.locate(self.using(span, Access::Read));
-        let resident = pieces
-            .iter()
-            .filter_map(|&(piece, block)| Some((self.using(piece, Access::Read), block?)));
-        call.adopt(&mut state, resident);
-
-        let copied = (|| {
-            let (home, mut for_host) = (&mut state.store.homes[self.id], Waits::default());
-            home.hazards.conflicts(None, Access::Read, &mut for_host)?;
-            let memory = home.memory.clone();
-            drop(state);
-
-            call.delay()?;
-            for pin in &call.pins {
-                let piece = pin.used.span;
-                // SAFETY: the piece is pinned, and the copy has ended before `target` is given back.
-                unsafe { driver::copy(Toward::Host, pin.start(), at(piece), piece.len(), stream) }?;
-                stream.synchronize()?;
-            }
-            for (&(piece, _), memory) in
-                pieces.iter().filter(|piece| piece.1.is_none()).zip(memory.iter().cycle())
-            {
-                for_host.block()?;
-                // SAFETY: the host's copy of the piece is current, and our borrow keeps it so.
-                unsafe { at(piece).copy_from(memory.start().add(piece.start), piece.len()) };
-            }
-            Ok(())
-        })();
-        self.manager.conclude(&call, copied)
     }
 }
 
@@ -218,19 +254,21 @@ impl Drop for Allocation {
             recorder.free(self.id);
         }
         let mut state = shared.state.lock();
-        let State { planner, store, holders, .. } = &mut *state;
-        holders.wake();
+        let State { planner, store, holders, unfinished, .. } = &mut *state;
+        unfinished.retain(|&other| other != self.id);
+        holders.forget(&self.label);
         released(planner.free(self.id, store));
-        let mut home = store.homes.remove(self.id).expect("every buffer has a home");
-        let mut waits = Waits::default();
-        let found = home.hazards.conflicts(None, Access::Write, &mut waits);
+        let (mut remains, mut waits) = (store.remove(self.id), Waits::default());
+        let found = (remains.iter_mut())
+            .try_for_each(|(_, hazards)| hazards.conflicts(None, Access::Write, &mut waits));
+        self.manager.wake(&mut state);
         drop(state);
-        shared.room.notify_all();
 
         // Queued copies may still be using the host's memory; if that cannot be ruled out, it leaks.
-        if let Err(error) = found.and_then(|()| waits.block()) {
-            shared.context.record_err::<()>(Err(error));
-            std::mem::forget(home.memory);
+        let idle = found.and_then(|()| waits.block()).or_else(|_| shared.context.synchronize());
+        if idle.is_err() {
+            shared.context.record_err(idle);
+            std::mem::forget(remains);
         }
     }
 }

@@ -2,19 +2,24 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use cudarc::driver::CudaContext;
 use once_cell::sync::OnceCell;
-use parking_lot::{Condvar, Mutex};
 
 use super::audit::Audit;
 use super::{Manager, Shared, State};
-use crate::backend::{Resources, Store};
+use crate::backend::{self, Backend, ManagedSource, Recycler, Spill, Store};
 use crate::planner::Planner;
 use crate::resource::{Kind, Managed, Resource, page_bytes};
 use crate::settings::OwnSwitch;
+use crate::sync::Mutex;
+use crate::tier::{Disk, HostPool, HostTier, LEAST_LIMIT, system};
 use crate::trace::record::{Recorder, TraceFile};
-use crate::{Device, Error, Key, Memory, Policy, Result, Settings, Switch};
+use crate::{
+    Bytes, Device, Error, Key, Memory, Policy, Result, Settings, Size, StatsLevel, Switch,
+    WriteBack,
+};
 
 /// What the driver's pool aligns and pads allocations to, which the budget must count.
 const GRANULE: usize = 512;
@@ -30,19 +35,40 @@ pub struct ManagerBuilder {
     switch: Option<Switch>,
     trace: Option<PathBuf>,
     resources: Resources,
+    host_limit: Option<usize>,
+    spill_dir: Option<PathBuf>,
+    disk_limit: Option<usize>,
+    write_back: Option<WriteBack>,
+    spill_on_demand: Option<bool>,
+    stats_level: Option<StatsLevel>,
+    patience: Duration,
+}
+
+/// The resources that a user has chosen in place of the defaults.
+#[derive(Clone, Debug, Default)]
+struct Resources {
+    device: Option<Arc<dyn Resource>>,
+    managed: Option<Arc<dyn Resource>>,
+    pinned: Option<Arc<dyn Resource>>,
 }
 
 impl ManagerBuilder {
     pub(super) fn new(context: &Arc<CudaContext>) -> Self {
-        let (context, policy) = (context.clone(), Policy::default());
         Self {
-            context,
+            context: context.clone(),
             budget: None,
             memory: None,
-            policy,
+            policy: Policy::default(),
             switch: None,
             trace: None,
             resources: Resources::default(),
+            host_limit: None,
+            spill_dir: None,
+            disk_limit: None,
+            write_back: None,
+            spill_on_demand: None,
+            stats_level: None,
+            patience: Duration::from_secs(30),
         }
     }
 
@@ -50,6 +76,46 @@ impl ManagerBuilder {
     /// With neither, it is [`Device::default_budget`].
     pub fn budget(self, bytes: usize) -> Self {
         Self { budget: Some(bytes), ..self }
+    }
+
+    /// The most host memory for spilled data, in place of `PREFETCH_HOST_LIMIT`. It is at least
+    /// 64 KiB. With neither, it is half of what is free, within the cgroup's limit.
+    pub fn host_limit(self, bytes: usize) -> Self {
+        Self { host_limit: Some(bytes), ..self }
+    }
+
+    /// The folder for the spill file, in place of `PREFETCH_SPILL_DIR`. With neither, it is
+    /// `/var/tmp`, unless that is in RAM.
+    pub fn spill_dir(self, folder: impl Into<PathBuf>) -> Self {
+        Self { spill_dir: Some(folder.into()), ..self }
+    }
+
+    /// The most that the spill file may hold, in place of `PREFETCH_DISK_LIMIT`; 0 for no disk
+    /// tier. With neither, it is three quarters of the disk's free space.
+    pub fn disk_limit(self, bytes: usize) -> Self {
+        Self { disk_limit: Some(bytes), ..self }
+    }
+
+    /// When to copy changed data to the host, in place of `PREFETCH_WRITE_BACK`.
+    pub fn write_back(self, policy: WriteBack) -> Self {
+        Self { write_back: Some(policy), ..self }
+    }
+
+    /// Whether to spill and retry when the GPU has less memory than the budget, in place of
+    /// `CUDF_SPILL_ON_DEMAND`.
+    pub fn spill_on_demand(self, on: bool) -> Self {
+        Self { spill_on_demand: Some(on), ..self }
+    }
+
+    /// What [`Manager::stats`] has besides bytes, in place of `CUDF_SPILL_STATS`.
+    pub fn stats_level(self, level: StatsLevel) -> Self {
+        Self { stats_level: Some(level), ..self }
+    }
+
+    /// How long a launch waits for room that another thread's guard, spill lock or reservation
+    /// holds, before it fails. The default is 30 seconds.
+    pub fn patience(self, patience: Duration) -> Self {
+        Self { patience, ..self }
     }
 
     /// The kind of memory, in place of `PREFETCH_MEMORY`.
@@ -92,7 +158,8 @@ impl ManagerBuilder {
     /// Builds the manager, which takes no memory until it has columns.
     ///
     /// # Errors
-    /// If a setting is not valid, the trace cannot be created, or the driver fails;
+    /// If a setting is not valid, the trace or a spill file in a named folder cannot be created,
+    /// or the driver fails;
     /// [`Error::InvalidArgument`] for a resource that the kind of memory has no use for; and
     /// [`Error::Unsupported`] for managed memory on a GPU that cannot prefetch it, or on any real
     /// one while `PREFETCH_ALLOW_MANAGED` is off.
@@ -104,7 +171,7 @@ impl ManagerBuilder {
         let budget = self.budget.or(limit).unwrap_or_else(|| device.default_budget());
 
         /// Every manager of the process adds to the one file that the environment names.
-        static SHARED_TRACE: OnceCell<Arc<Mutex<TraceFile>>> = OnceCell::new();
+        static SHARED_TRACE: OnceCell<Arc<parking_lot::Mutex<TraceFile>>> = OnceCell::new();
         let trace = match (&self.trace, settings.trace()) {
             (Some(path), _) => Some(TraceFile::create(path)?),
             (None, Some(path)) => {
@@ -118,24 +185,60 @@ impl ManagerBuilder {
             // The default pool gives hints of its own, and knows only the process's switch.
             self.resources.managed = Some(Arc::new(Managed::new(&self.context)?));
         }
-        let (store, homes) = Store::new(&self.context, memory, budget, self.resources)?;
-        // The driver moves managed memory by pages, and a budget that counted less would overfill it.
-        let granule = if memory == Memory::Managed { page_bytes() } else { GRANULE };
-        let planner = Planner::new(budget, granule, self.policy);
-        let state = State { planner, store, fences: <_>::default(), holders: <_>::default() };
+        let stats_level = self.stats_level.unwrap_or(settings.stats_level());
+        let (mut managed, mut planner) = (None, Planner::new(budget, GRANULE, self.policy));
+        let backend = if memory == Memory::Managed {
+            // The driver moves it by pages, and a budget that counted less would overfill the GPU.
+            planner = Planner::new(budget, page_bytes(), self.policy);
+            let source = ManagedSource::new(&self.context, self.resources.managed.take())?;
+            Backend::Managed(backend::Managed::new(managed.insert(source)))
+        } else {
+            let spills = memory == Memory::Spill;
+            if spills {
+                planner = planner.with_write_back(self.write_back.unwrap_or(settings.write_back()));
+            }
+            let on_demand = spills && self.spill_on_demand.unwrap_or(settings.spill_on_demand());
+            let recycler =
+                Recycler::new(&self.context, budget, on_demand, self.resources.device.take())?;
+            let (tier, is_timed) = (self.host_tier(settings)?, stats_level != StatsLevel::Off);
+            Backend::Spill(Spill::new(&self.context, recycler, tier, is_timed)?)
+        };
+        let (fences, holders, unfinished, logged_bytes) = Default::default();
+        let store = Store::new(backend);
         Ok(Manager(Arc::new(Shared {
             context: self.context,
             memory,
             policy: self.policy,
-            budget,
+            budget: budget.into(),
+            patience: self.patience,
+            stats_level,
             switch: OwnSwitch(self.switch),
             audit: Audit::new(settings.audit()),
             accessor_stream: OnceCell::new(),
-            homes,
+            managed,
+            captures: Mutex::default(),
             recorder: trace.map(Recorder::new),
-            state: Mutex::new(state),
-            room: Condvar::new(),
+            state: Mutex::new(State { planner, store, fences, holders, unfinished, logged_bytes }),
+            room: Default::default(),
         })))
+    }
+
+    fn host_tier(&mut self, settings: &Settings) -> Result<HostTier> {
+        let memory = system::memory();
+        let named =
+            self.host_limit.or(settings.host_limit().map(|limit| limit.resolve(memory.total)));
+        let limit = named.unwrap_or((memory.free / 2).max(LEAST_LIMIT));
+        if limit < LEAST_LIMIT {
+            return Err(Error::InvalidArgument(format!(
+                "the host limit is {}, but transfers are staged in at least {}; raise \
+                 PREFETCH_HOST_LIMIT",
+                Bytes(limit),
+                Bytes(LEAST_LIMIT)
+            )));
+        }
+        let folder = self.spill_dir.take().or(settings.spill_dir().map(PathBuf::from));
+        let disk = Disk::new(folder, self.disk_limit.map(Size::Bytes).or(settings.disk_limit()))?;
+        Ok(HostTier::new(HostPool::new(&self.context, self.resources.pinned.take(), limit)?, disk))
     }
 
     /// The kind of memory that was named, or else the one that the resources imply.

@@ -3,17 +3,18 @@
 use bytemuck::AnyBitPattern;
 
 use super::{Manager, Site};
+use crate::backend::Stall;
 use crate::column::Uses;
-use crate::planner::{Access, PlanId, Use};
+use crate::planner::{PlanId, Use};
 use crate::settings::Key;
-use crate::{Column, Element, Operands, Policy, Result};
+use crate::{Column, Element, Memory, Operands, Policy, Result};
 
 impl Manager {
     /// Starts to load columns or views on a copy stream, and does not wait for them to arrive. In managed
     /// memory it may first wait for the kernels of a column that it evicts.
     ///
     /// It pins nothing. What would push out something that is pinned, kept, announced earlier or
-    /// planned for the next launch is left where it is.
+    /// planned for the next launch is left where it is. What is on disk is only read into host memory.
     ///
     /// # Errors
     /// If a column belongs to another manager, or the driver fails.
@@ -22,7 +23,12 @@ impl Manager {
         if !self.0.switch.has(Key::Lookahead) {
             return Ok(());
         }
-        self.advise("will_need", Key::Lookahead, |planner, store| planner.will_need(&uses, store))
+        self.advise("will_need", Key::Lookahead, |planner, store| {
+            match planner.will_need(&uses, store) {
+                Err(Stall::Full(_)) => Ok(()),
+                outcome => outcome,
+            }
+        })
     }
 
     /// Makes columns or views the first to be evicted, unless they are used before then. It also
@@ -55,16 +61,10 @@ impl Manager {
         self.advise("discard", Key::Explicit, |planner, store| {
             uses.iter().try_for_each(|used| planner.discard(used.buffer, store))
         })?;
-        if !self.0.switch.has(Key::Explicit) {
+        if self.0.memory != Memory::Managed || !self.0.switch.has(Key::Explicit) {
             return Ok(());
         }
-        for &Use { buffer, .. } in &uses {
-            let Some(discard) = self.0.state.lock().store.discard(buffer)? else { continue };
-            // SAFETY: the column is borrowed exclusively until the fence is noted.
-            let done = unsafe { discard.issue() }?;
-            self.0.state.lock().store.homes[buffer].hazards.note(&done, Access::Write);
-        }
-        Ok(())
+        uses.into_iter().try_for_each(|used| self.discard_pages(used, None))
     }
 
     /// Says what the coming launches will use, for as long as the result lives. Only
@@ -85,7 +85,7 @@ impl Manager {
         self.0.policy == Policy::Planned && self.0.state.lock().planner.is_crowded()
     }
 
-    fn own_uses(&self, site: Site, columns: impl Operands) -> Result<Vec<Use>> {
+    pub(super) fn own_uses(&self, site: Site, columns: impl Operands) -> Result<Vec<Use>> {
         let uses = Uses::of(site, columns)?;
         uses.manager.iter().try_for_each(|other| Uses::check_same(site, self, other))?;
         self.0.context.bind_to_thread()?;

@@ -3,19 +3,20 @@
 //! A guard may be forgotten, so all that must not be lost is noted when it is made: its writes,
 //! and the streams that it may still be using. Dropping it only narrows those down, and unpins.
 
+use std::panic::Location;
 use std::sync::Arc;
-use std::thread;
 
+use cudarc::driver::sys::CUdeviceptr;
 use cudarc::driver::{CudaStream, SyncOnDrop};
 use once_cell::sync::OnceCell;
 use smallvec::SmallVec;
 
+use super::holders::{Holder, HolderId, Purpose};
 use super::pin::Call;
-use super::room::HolderId;
-use super::{Manager, Pin, State};
+use super::{Allocation, Manager, Pin, State};
 use crate::Result;
 use crate::order::{Fence, Lane, Waits};
-use crate::planner::Use;
+use crate::planner::{Access, Use};
 use crate::settings::Key;
 
 const SITE: &str = "data_prefetch";
@@ -23,7 +24,8 @@ const SITE: &str = "data_prefetch";
 /// It has no handle to its manager, which a forgotten guard would leak: see [`Manager::release`].
 #[must_use]
 pub(crate) struct Hold {
-    id: HolderId,
+    /// `None` in a capture, whose graph has the pins and does the ordering.
+    id: Option<HolderId>,
     pins: SmallVec<[Pin; 1]>,
     stream: Arc<CudaStream>,
     /// Open on `stream`, unless that is one that we cannot keep.
@@ -40,33 +42,74 @@ impl Manager {
         counts: &[usize],
         stream: &Arc<CudaStream>,
     ) -> Result<Vec<Hold>> {
-        let mut call = Call::new(self, SITE, Lane::of(stream))?;
+        let split = |pins: &[Pin]| -> Vec<_> {
+            let mut rest = pins.iter().copied();
+            let holds = counts.iter().map(|&count| Hold {
+                id: None,
+                pins: rest.by_ref().take(count).collect(),
+                stream: stream.clone(),
+                own: None,
+                other: OnceCell::new(),
+            });
+            holds.collect()
+        };
+        let mut call = match Call::new(self, SITE, Lane::of(stream)) {
+            Ok(call) => call,
+            Err(error) => {
+                return Ok(split(&self.captured_pins(SITE, uses, stream).unwrap_or(Err(error))?));
+            }
+        };
         let state = self.acquire(&mut call, uses)?;
-        if let Err(error) = self.prepare(state, &call, Key::Explicit) {
+        if let Err(error) = self.prepare(state, &call, Key::Explicit, |_| Ok(())) {
             return self.conclude(&call, Err(error));
         }
 
         let mut state = self.0.state.lock();
         state.commit(&call.pins);
-        let mut rest = call.pins.iter().copied();
-        let holds = counts.iter().map(|&count| {
-            let pins: SmallVec<_> = rest.by_ref().take(count).collect();
-            let bytes = pins.iter().map(|pin: &Pin| pin.used.span.len()).sum();
-            let id = state.holders.guards.insert((thread::current().id(), bytes));
-            let own = matches!(call.lane, Lane::Shared(_)).then(|| Fence::open(stream));
-            own.iter().for_each(|fence| state.hold(&pins, fence));
-            Hold { id, pins, stream: stream.clone(), own, other: OnceCell::new() }
-        });
-        let holds = holds.collect();
+        let mut holds = split(&call.pins);
+        for Hold { id, pins, own, .. } in &mut holds {
+            let label = pins.first().map(|pin| state.store.labels[pin.used.buffer].clone());
+            let bytes = pins.iter().map(|pin| pin.used.span.len()).sum();
+            *id = Some(state.holders.add(Purpose::Guard, label, bytes));
+            *own = matches!(call.lane, Lane::Shared(_)).then(|| Fence::open(stream));
+            own.iter().for_each(|fence| state.hold(pins, fence));
+        }
         state.holders.calls -= 1;
-        state.holders.wake();
         // Whoever was waiting for this call to end must look again at who can make room.
-        self.0.room.notify_all();
+        self.wake(&mut state);
         Ok(holds)
+    }
+
+    /// Takes a hold for writing all of a buffer, and never ends it.
+    pub(crate) fn expose(
+        &self,
+        buffer: &Allocation,
+        stream: &Arc<CudaStream>,
+        location: &'static Location<'static>,
+    ) -> Result<CUdeviceptr> {
+        self.enter("expose", stream)?;
+        if buffer.bytes() == 0 {
+            return Ok(0);
+        }
+        let whole = buffer.using((0..buffer.bytes()).into(), Access::Write);
+        let hold = self.hold(&[whole], &[1], stream)?.remove(0);
+        let mut state = self.0.state.lock();
+        let is_earlier = |holder: &Holder| {
+            matches!(holder.purpose, Purpose::Exposure(_)) && holder.is_on(buffer.label())
+        };
+        let id = hold.id.expect("the stream is not capturing");
+        if state.holders.held.values().any(is_earlier) {
+            state.holders.remove(id);
+        } else {
+            state.holders.held[id].purpose = Purpose::Exposure(location);
+        }
+        self.wake(&mut state);
+        Ok(hold.pins[0].start())
     }
 
     /// Ends a hold, once.
     pub(crate) fn release(&self, hold: &Hold) {
+        let Some(id) = hold.id else { return };
         let mut state = self.0.state.lock();
         let mut fences = SmallVec::<[_; 2]>::new();
         fences.extend(hold.own.is_some().then(|| state.fences.current(&hold.stream)));
@@ -78,9 +121,8 @@ impl Manager {
             }
         }
         state.unpin(&hold.pins, &fences);
-        state.holders.guards.remove(hold.id);
-        drop(state);
-        self.0.room.notify_all();
+        state.holders.remove(id);
+        self.after_unpin(state);
     }
 }
 
@@ -107,7 +149,10 @@ impl Hold {
         let is_own = self.own.is_some() && *stream == *self.stream;
         // A write must also wait for other streams' reads of the guard's view.
         let writes = self.pins.iter().any(|pin| pin.used.access.writes());
-        if self.pins.is_empty() || (is_own && !writes && self.other.get().is_none()) {
+        if self.pins.is_empty()
+            || self.id.is_none()
+            || (is_own && !writes && self.other.get().is_none())
+        {
             return SyncOnDrop::Sync(None);
         }
         let lane = if is_own { Lane::Shared(&self.stream) } else { Lane::Borrowed(stream) };

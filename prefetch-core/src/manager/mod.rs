@@ -2,37 +2,55 @@
 
 mod allocation;
 mod audit;
+mod budget;
 mod builder;
 mod default;
+mod graph;
 mod hints;
 mod hold;
+mod holders;
+mod lock;
+mod moves;
 mod pin;
 mod raw;
+mod read;
 mod repeat;
 mod room;
+mod stats;
+mod tiers;
+mod unified;
 
+use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
 
 use cudarc::driver::{CudaContext, CudaStream};
 use once_cell::sync::OnceCell;
-use parking_lot::{Condvar, Mutex};
 
 pub(crate) use self::allocation::{Allocation, Contents, zero};
 use self::audit::Audit;
 pub use self::audit::{Finding, FindingKind};
+pub use self::budget::Reservation;
 pub use self::builder::ManagerBuilder;
+use self::graph::Captured;
+pub use self::graph::Graph;
 pub use self::hints::{Declaration, Plan};
 pub(crate) use self::hold::Hold;
+use self::holders::Holders;
+pub use self::lock::SpillLock;
 pub(crate) use self::pin::{Pin, Site};
-use self::room::Holders;
-use crate::backend::{Hints, HomeSource, Store};
-use crate::driver::Toward;
+pub use self::stats::{Exposure, Stats};
+pub use self::tiers::{BufferInfo, Tier};
+use crate::backend::{ManagedSource, Store};
 use crate::order::OpenFences;
-use crate::planner::Planner;
-use crate::settings::{Key, OwnSwitch};
+use crate::planner::{BufferId, Planner};
+use crate::settings::OwnSwitch;
+use crate::sync::{Condvar, Mutex};
+use crate::tier::HostTier;
 use crate::trace::record::Recorder;
-use crate::{Error, Memory, Policy, PoolUsage, Result, driver};
+use crate::{Error, Memory, Policy, Result, StatsLevel, driver};
 
 /// Keeps columns within a budget of device memory, and has each there when a kernel needs it.
 ///
@@ -44,12 +62,18 @@ struct Shared {
     context: Arc<CudaContext>,
     memory: Memory,
     policy: Policy,
-    budget: usize,
+    /// The planner's, for reading without the lock.
+    budget: AtomicUsize,
+    patience: Duration,
+    stats_level: StatsLevel,
     switch: OwnSwitch,
     audit: Audit,
     /// For the prefetches of `data`, which is given no stream.
     accessor_stream: OnceCell<Arc<CudaStream>>,
-    homes: HomeSource,
+    /// Allocating managed memory may block, so this is outside the lock.
+    managed: Option<ManagedSource>,
+    /// The captures in progress, by the handle of their stream.
+    captures: Mutex<HashMap<usize, Captured>>,
     recorder: Option<Recorder>,
     state: Mutex<State>,
     /// Signalled when something is unpinned.
@@ -62,26 +86,16 @@ struct State {
     store: Store,
     fences: OpenFences,
     holders: Holders,
+    /// The buffers that are still being given their first contents.
+    unfinished: Vec<BufferId>,
+    /// What had been loaded when the last batch of moves ended.
+    logged_bytes: u64,
 }
 
-/// What a manager holds and has moved.
-///
-/// With [`Memory::Managed`] these are what the planner asked for, and the driver may do otherwise.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Stats {
-    /// Loaded from host memory, first loads included.
-    pub to_device_bytes: u64,
-    /// Written back to make room. Reading a column on the host does not count.
-    pub to_host_bytes: u64,
-    /// Resident now, padding included.
-    pub device_bytes: u64,
-    /// The most that was ever resident.
-    pub peak_device_bytes: u64,
-    /// In the pinned host tier now.
-    pub host_bytes: u64,
-    /// The most that was ever in the pinned host tier.
-    pub peak_host_bytes: u64,
+impl State {
+    fn tier(&mut self) -> &mut HostTier {
+        self.store.tier().expect("this is not managed memory")
+    }
 }
 
 impl Manager {
@@ -97,7 +111,7 @@ impl Manager {
 
     /// The most device memory that its columns take, in bytes.
     pub fn budget(&self) -> usize {
-        self.0.budget
+        self.0.budget.load(Relaxed)
     }
 
     /// The kind of memory that its columns live in.
@@ -117,37 +131,9 @@ impl Manager {
     /// are each copied on their own, and small copies are slow: those get 1/96. Chunks also cost
     /// launches, so they are at least 1 MiB as long as eight of those fit.
     pub fn chunk_rows(&self, row_bytes: usize) -> usize {
-        let share = self.0.budget / if row_bytes > 8 { 96 } else { 256 };
-        let bytes = share.max(1 << 20).min(self.0.budget / 8);
+        let share = self.budget() / if row_bytes > 8 { 96 } else { 256 };
+        let bytes = share.max(1 << 20).min(self.budget() / 8);
         1 << (bytes / row_bytes.max(1)).max(1).ilog2()
-    }
-
-    /// What it holds, and has moved so far. Moves count when they are queued.
-    pub fn stats(&self) -> Stats {
-        let (host_bytes, peak_host_bytes) = match &self.0.homes {
-            HomeSource::Pinned(pool) => pool.usage(),
-            HomeSource::Managed(_) => (0, 0),
-        };
-        let state = self.0.state.lock();
-        let traffic = state.planner.traffic();
-        Stats {
-            to_device_bytes: traffic.to_device_bytes,
-            to_host_bytes: traffic.to_host_bytes,
-            device_bytes: state.planner.resident_bytes() as u64,
-            peak_device_bytes: traffic.peak_device_bytes,
-            host_bytes: host_bytes as u64,
-            peak_host_bytes: peak_host_bytes as u64,
-        }
-    }
-
-    /// The driver's own account of this manager's pool, if its kind of memory has one. With a
-    /// device [resource](ManagerBuilder::resource) of yours, it has none.
-    ///
-    /// # Errors
-    /// If the driver fails.
-    pub fn pool_usage(&self) -> Result<Option<PoolUsage>> {
-        self.0.context.bind_to_thread()?;
-        self.0.state.lock().store.pool_usage()
     }
 
     pub(crate) fn is(&self, other: &Self) -> bool {
@@ -167,27 +153,11 @@ impl Manager {
         ours.bind_to_thread()?;
         if driver::is_capturing(stream)? {
             return Err(Error::Unsupported(format!(
-                "`{site}` cannot be captured in a graph, which would keep addresses that columns \
-                 may leave; launch it on a stream that is not capturing"
+                "`{site}` cannot be captured in this graph, which would keep addresses that columns \
+                 may leave; `Manager::capture` takes launches and guards, and pins their columns"
             )));
         }
         Ok(())
-    }
-
-    /// Ends a batch of moves that `loaded` some bytes. If it left hints, the driver gets them as
-    /// long as the switch has `key`. The lock must not be held.
-    fn issue(&self, hints: Option<Hints>, loaded: usize, site: Site, key: Key) -> Result<()> {
-        let Some(hints) = hints else {
-            self.log(site, loaded, Toward::Device);
-            return Ok(());
-        };
-        Ok(hints.issue(self.0.switch.has(key), |bytes, toward| self.log(site, bytes, toward))?)
-    }
-
-    fn log(&self, site: Site, bytes: usize, toward: Toward) {
-        if bytes > 0 && self.0.switch.has(Key::Debug) {
-            driver::log_prefetch(site, bytes, toward);
-        }
     }
 }
 
@@ -195,7 +165,7 @@ impl fmt::Debug for Manager {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Manager")
             .field("memory", &self.0.memory)
-            .field("budget", &self.0.budget)
+            .field("budget", &self.budget())
             .field("policy", &self.0.policy)
             .finish_non_exhaustive()
     }

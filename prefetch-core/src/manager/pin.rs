@@ -4,14 +4,13 @@ use std::sync::Arc;
 
 use cudarc::driver::sys::CUdeviceptr;
 use cudarc::driver::{CudaStream, DriverError};
-use parking_lot::MutexGuard;
 
 use super::{Manager, State};
-use crate::backend::{OnDevice, Stall, Store, prefetch_merged};
-use crate::driver::Toward;
+use crate::backend::{OnDevice, Stall};
 use crate::order::{Fence, Lane, StreamKey, Waits};
 use crate::planner::{BlockId, PerUse, Planner, Use};
 use crate::settings::Key;
+use crate::sync::MutexGuard;
 use crate::{Memory, Result};
 
 /// The name of a launch site, or of the call that stands in for one.
@@ -44,8 +43,6 @@ pub(super) struct Call<'a> {
     pub pins: PerUse<Pin>,
     /// What its stream has to wait for.
     waits: Result<Waits, DriverError>,
-    /// The bytes that were loaded for it.
-    loaded: usize,
 }
 
 impl<'a> Call<'a> {
@@ -53,7 +50,7 @@ impl<'a> Call<'a> {
     pub fn new(manager: &Manager, site: Site, lane: Lane<'a>) -> Result<Self> {
         manager.enter(site, lane.stream())?;
         let (key, waits) = (lane.key()?, Ok(Waits::default()));
-        Ok(Self { site, lane, key, pins: PerUse::new(), waits, loaded: 0 })
+        Ok(Self { site, lane, key, pins: PerUse::new(), waits })
     }
 
     /// Takes over what the planner has just pinned, and finds the uses that it conflicts with.
@@ -77,29 +74,38 @@ impl<'a> Call<'a> {
 }
 
 impl Manager {
-    /// Runs `work`, which queues something on `lane` that makes `uses`, with all of them in place.
-    pub(crate) fn with_pinned<R>(
+    /// Runs `work`, which queues something that makes `uses`, with all of them in place.
+    ///
+    /// It is given the stream of `lane`. Before that it may be given another, for a rehearsal that
+    /// shows whether the driver would take the work, and that runs nothing.
+    pub(crate) fn with_pinned(
         &self,
         site: Site,
         hint: Key,
         uses: &[Use],
         lane: Lane<'_>,
-        work: impl FnOnce(&[Pin]) -> Result<R>,
-    ) -> Result<R> {
-        let mut call = Call::new(self, site, lane)?;
+        mut work: impl FnMut(&[Pin], &CudaStream) -> Result<()>,
+    ) -> Result<()> {
+        let mut call = match Call::new(self, site, lane) {
+            Ok(call) => call,
+            Err(error) => {
+                let pins = self.captured_pins(site, uses, lane.stream()).unwrap_or(Err(error))?;
+                return work(&pins, lane.stream());
+            }
+        };
         if let Lane::Shared(stream) = lane
             && self.0.memory != Memory::Managed
             && self.0.recorder.is_none()
             && !self.0.audit.is_on()
         {
             if let Some(_queueing) = self.repeat(uses, stream, &mut call.pins) {
-                return work(&call.pins);
+                return work(&call.pins, stream);
             }
             call.pins.clear();
         }
         let state = self.acquire(&mut call, uses)?;
-        let outcome = self.prepare(state, &call, hint).and_then(|()| work(&call.pins));
-        self.conclude(&call, outcome)
+        let prepared = self.prepare(state, &call, hint, |stream| work(&call.pins, stream));
+        self.conclude(&call, prepared.and_then(|()| work(&call.pins, lane.stream())))
     }
 
     pub(super) fn acquire(
@@ -111,10 +117,16 @@ impl Manager {
             recorder.launch(call.site, uses);
         }
         let mut state = self.0.state.lock();
-        let loaded = state.planner.traffic().to_device_bytes;
-        let blocks =
-            self.persist(&mut state, call.site, |planner, store| planner.acquire(uses, store))?;
-        call.loaded = (state.planner.traffic().to_device_bytes - loaded) as usize;
+        let mut claim = None;
+        let blocks = self.persist(&mut state, call.site, None, |planner, store| {
+            planner.resume(&mut claim, uses, store)
+        });
+        if let Some(claim) = claim {
+            let State { planner, store, .. } = &mut *state;
+            planner.abandon(claim, uses, store);
+            self.wake(&mut state);
+        }
+        let blocks = blocks?;
         call.adopt(&mut state, uses.iter().copied().zip(blocks.iter().copied()));
         Ok(state)
     }
@@ -125,59 +137,23 @@ impl Manager {
         mut state: MutexGuard<'_, State>,
         call: &Call<'_>,
         hint: Key,
+        rehearse: impl FnOnce(&CudaStream) -> Result<()>,
     ) -> Result<()> {
-        let demanded = state.store.finish()?;
+        let demanded = state.finish()?;
         let looks_ahead = state.planner.is_crowded() && self.0.switch.has(Key::Lookahead);
         drop(state);
 
-        self.issue(demanded, call.loaded, call.site, hint)?;
+        self.issue(demanded, call.site, hint)?;
         call.delay()?;
         if self.0.memory == Memory::Managed && self.0.switch.has(hint) {
-            if hint != Key::Allocate {
-                self.0.audit.note_prefetch(call.pins.iter().map(|pin| pin.used));
-            }
-            self.prefetch(call.site, &call.pins, call.lane.stream())?;
+            self.prefetch(call, hint, rehearse)?;
         }
         if looks_ahead {
             // A hint that fails is dropped. If it mattered, the launch that needs the data says so.
-            let _ = self.advise(call.site, Key::Lookahead, Planner::look_ahead);
+            let _ =
+                self.suggest(self.0.state.lock(), call.site, Key::Lookahead, Planner::look_ahead);
         }
         Ok(())
-    }
-
-    /// Makes moves that no launch waits for yet.
-    pub(super) fn advise(
-        &self,
-        site: Site,
-        key: Key,
-        mut moves: impl FnMut(&mut Planner, &mut Store) -> Result<(), Stall>,
-    ) -> Result<()> {
-        let mut state = self.0.state.lock();
-        let mut loaded = 0;
-        let outcome = self.persist(&mut state, site, |planner, store| {
-            let before = planner.traffic().to_device_bytes;
-            let outcome = moves(planner, store);
-            loaded += planner.traffic().to_device_bytes - before;
-            Ok(outcome?)
-        });
-        let hints = state.store.finish()?;
-        drop(state);
-        self.issue(hints, loaded as usize, site, key).and(outcome)
-    }
-
-    /// Asks for exactly the pinned bytes, even if the planner believes them to be there: the driver
-    /// may have moved them, and a prefetch is also what keeps it from evicting them next.
-    fn prefetch(&self, site: Site, pins: &[Pin], stream: &CudaStream) -> Result<()> {
-        let _range = nvtx::range!("prefetch");
-        // A kernel that wrote a read-mostly copy would fault. The advice ends outside the lock.
-        for pin in pins.iter().filter(|pin| pin.used.access.writes()) {
-            let advice = self.0.state.lock().store.homes[pin.used.buffer].read_mostly.take();
-            drop(advice);
-        }
-        let ranges = pins.iter().map(|pin| (pin.used.buffer, pin.start(), pin.used.span.len()));
-        let log = |bytes, toward| self.log(site, bytes, toward);
-        // SAFETY: the ranges are pinned managed memory, and their uses will be noted on this stream.
-        Ok(unsafe { prefetch_merged(ranges, Toward::Device, stream, log) }?)
     }
 
     /// Notes what a call has queued, and unpins. Only a call that succeeded has written anything.
@@ -200,9 +176,18 @@ impl Manager {
         }
         state.unpin(&call.pins, fence.as_slice());
         state.holders.calls -= 1;
+        self.after_unpin(state);
+        outcome
+    }
+
+    pub(super) fn after_unpin(&self, mut state: MutexGuard<'_, State>) {
+        state.holders.wake();
+        let owes_write_backs = state.planner.owes_write_backs();
         drop(state);
         self.0.room.notify_all();
-        outcome
+        if owes_write_backs {
+            self.write_back();
+        }
     }
 }
 
@@ -220,7 +205,6 @@ impl State {
             fences.iter().for_each(|fence| hazards.note(fence, used.access));
             released(self.planner.unpin(used, block, &mut self.store));
         }
-        self.holders.wake();
         if self.planner.is_crowded() {
             // An eviction can then wait for this work alone, and not for all that follows it. A
             // fence that stays open is sealed when it is needed.

@@ -35,7 +35,7 @@ impl Manager {
         }
         let fitting = self.0.state.lock().planner.fitting(&uses.list);
         let uses = &uses.list[..fitting];
-        self.with_pinned(SITE, Key::Explicit, uses, Lane::of(stream), |_| Ok(()))
+        self.with_pinned(SITE, Key::Explicit, uses, Lane::of(stream), |_, _| Ok(()))
     }
 
     /// Makes the eviction of `uses` wait for what is on `stream`, which may use them unannounced.
@@ -58,7 +58,7 @@ impl Manager {
         if self.0.memory == Memory::Spill {
             return Err(Error::Unsupported(
                 "`spill` memory moves, so `data` has no address to give; take a guard with \
-                 `data_prefetch`, or put `#[prefetch]` on the launch site"
+                 `data_prefetch`, put `#[prefetch]` on the launch site, or `expose` the column"
                     .into(),
             ));
         }
@@ -72,7 +72,7 @@ impl Manager {
         if self.0.memory == Memory::Managed && self.0.switch.has(key) {
             // The kernel's stream is not known, so the pages have to be there before this returns.
             let stream = self.0.accessor_stream.get_or_try_init(|| self.0.context.new_stream())?;
-            match self.with_pinned(SITE, key, &uses.list, Lane::of(stream), |_| Ok(())) {
+            match self.with_pinned(SITE, key, &uses.list, Lane::of(stream), |_, _| Ok(())) {
                 Ok(()) => stream.synchronize()?,
                 // What does not fit is left to fault in.
                 Err(Error::OverBudget { .. } | Error::Pinned { .. }) => {}
@@ -85,6 +85,10 @@ impl Manager {
         }
 
         let mut state = self.0.state.lock();
+        if self.0.memory == Memory::Managed && access.writes() {
+            // Bytes that were discarded may now be written, and a host read must not skip them.
+            uses.list.iter().for_each(|&used| state.planner.define(used));
+        }
         let block = state.planner.whole_block(buffer);
         Ok(state.store.on_device(buffer, block).base + data.origin as CUdeviceptr)
     }

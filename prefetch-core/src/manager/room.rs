@@ -1,95 +1,116 @@
-//! Waits for room, but only while someone can still make it.
-//!
-//! A launch pins all that it needs or nothing, and unpins by itself, so launches cannot deadlock.
-//! Guards can: two threads may each hold one and wait for the other's room.
+//! Waits for the tiers, and for room, but only while someone can still make it.
 
-use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
-
-use parking_lot::MutexGuard;
-use slotmap::SlotMap;
 
 use super::{Manager, Site, State};
 use crate::backend::{Stall, Store};
 use crate::planner::{Planner, Refusal};
-use crate::{Bytes, Error, Memory, Result};
+use crate::sync::MutexGuard;
+use crate::tier::Chore;
+use crate::{Bytes, Error, Memory, Result, telemetry};
 
-/// How long to wait for another thread's guard, which may be forgotten or may be waiting for us.
-const PATIENCE: Duration = Duration::from_secs(30);
-
-slotmap::new_key_type! {
-    pub struct HolderId;
+/// One call's wait for room.
+struct Wait {
+    site: Site,
+    /// The caller's own limit, which holds whatever it is waiting for.
+    timeout: Option<Duration>,
+    /// When it first had to wait.
+    began: Option<Instant>,
 }
 
-/// Who has pins.
-#[derive(Default)]
-pub(super) struct Holders {
-    /// The calls in progress, which unpin before they return.
-    pub calls: usize,
-    /// Each guard's thread and bytes.
-    pub guards: SlotMap<HolderId, (ThreadId, usize)>,
-    waiting: Vec<ThreadId>,
-}
-
-impl Holders {
-    /// Notes that the waiters are about to be signalled, after which they count as running.
-    pub fn wake(&mut self) {
-        self.waiting.clear();
-    }
-
-    fn may_unpin(&self, me: ThreadId) -> bool {
-        let runs = |thread| thread != me && !self.waiting.contains(&thread);
-        self.calls > 0 || self.guards.values().any(|&(thread, _)| runs(thread))
-    }
-
-    fn describe(&self, me: ThreadId) -> String {
-        let mut threads: Vec<(ThreadId, usize, usize)> = Vec::new();
-        for &(thread, bytes) in self.guards.values() {
-            match threads.iter_mut().find(|known| known.0 == thread) {
-                Some(known) => *known = (thread, known.1 + 1, known.2 + bytes),
-                None => threads.push((thread, 1, bytes)),
-            }
-        }
-        let describe = |&(thread, count, bytes): &(ThreadId, usize, usize)| {
-            let whose = if thread == me { "this thread".into() } else { format!("{thread:?}") };
-            let plural = if count == 1 { "" } else { "s" };
-            format!("{count} guard{plural} of {whose} ({})", Bytes(bytes))
-        };
-        threads.iter().map(describe).collect::<Vec<_>>().join(", ")
+impl Wait {
+    /// `None` if that is too far off to name.
+    fn after(&mut self, limit: Duration) -> Option<Instant> {
+        self.began.get_or_insert_with(Instant::now).checked_add(limit)
     }
 }
 
 impl Manager {
-    /// Repeats `attempt` until it has the room and the host memory that it needs.
+    /// Repeats `attempt`, in its turn, until it has the room and the host memory that it needs.
     pub(super) fn persist<T>(
         &self,
         state: &mut MutexGuard<'_, State>,
         site: Site,
+        timeout: Option<Duration>,
         mut attempt: impl FnMut(&mut Planner, &mut Store) -> Result<T, Refusal<Stall>>,
     ) -> Result<T> {
-        let mut deadline = None;
+        let mut wait = Wait { site, timeout, began: None };
+        let outcome = loop {
+            let waited = match state.holders.behind_until() {
+                Some(until) => self.sleep(state, &mut wait, Some(until), 0),
+                None => match self.drive(state, &mut attempt) {
+                    Ok(done) => break Ok(done),
+                    Err(refusal) => self.overcome(state, &mut wait, refusal),
+                },
+            };
+            if let Err(error) = waited {
+                break Err(error);
+            }
+        };
+        if wait.began.is_some() {
+            state.holders.leave_line();
+            self.wake(state);
+        }
+        outcome
+    }
+
+    /// Repeats `attempt` for as long as it stalls, doing without the lock what it stalls for.
+    pub(super) fn drive<T>(
+        &self,
+        state: &mut MutexGuard<'_, State>,
+        mut attempt: impl FnMut(&mut Planner, &mut Store) -> Result<T, Refusal<Stall>>,
+    ) -> Result<T, Refusal<Error>> {
+        let mut has_stalled = false;
         loop {
             let State { planner, store, .. } = &mut **state;
-            match attempt(planner, store) {
+            let chore = match attempt(planner, store) {
                 Ok(done) => return Ok(done),
-                Err(refusal) => self.overcome(state, site, refusal, &mut deadline)?,
+                Err(Refusal::Mover(Stall::Host(need))) => {
+                    let is_first = !std::mem::replace(&mut has_stalled, true);
+                    store.tier().expect("only a tier stalls").serve(need, is_first, planner)?
+                }
+                Err(Refusal::Mover(Stall::Await(waits))) => Chore::Await(waits),
+                Err(Refusal::Mover(Stall::Full(error) | Stall::Failed(error))) => Err(error)?,
+                Err(Refusal::TooLarge { needed }) => return Err(Refusal::TooLarge { needed }),
+                Err(Refusal::Pinned { needed, pinned }) => {
+                    return Err(Refusal::Pinned { needed, pinned });
+                }
+            };
+            if !matches!(chore, Chore::Nothing) {
+                // It may have pins, which others can count on it to end.
+                state.holders.calls += 1;
+                let done = MutexGuard::unlocked(state, || chore.run(self.0.patience));
+                state.holders.calls -= 1;
+                self.wake(state);
+                done?;
             }
         }
+    }
+
+    /// Has those who wait for room look again.
+    pub(super) fn wake(&self, state: &mut State) {
+        state.holders.wake();
+        self.0.room.notify_all();
     }
 
     /// Makes another attempt worthwhile, or says why none is.
     fn overcome(
         &self,
         state: &mut MutexGuard<'_, State>,
-        site: Site,
-        refusal: Refusal<Stall>,
-        deadline: &mut Option<Instant>,
+        wait: &mut Wait,
+        refusal: Refusal<Error>,
     ) -> Result<()> {
-        let budget = self.0.budget;
+        let (site, budget) = (wait.site, state.planner.budget());
         match refusal {
-            Refusal::Mover(Stall::Failed(error)) => Err(error),
-            Refusal::Mover(Stall::HostPool(pool, bytes)) => {
-                MutexGuard::unlocked(state, || pool.grow(bytes))
+            // What other launches have pinned can be evicted once they are queued.
+            Refusal::Mover(Error::OutOfMemory { needed, .. })
+                if state.planner.has_ceiling() && state.holders.calls > 0 =>
+            {
+                self.sleep(state, wait, None, needed)
+            }
+            Refusal::Mover(error) => Err(error),
+            Refusal::Pinned { needed, .. } if wait.timeout.is_none() && state.draw(needed) => {
+                Ok(())
             }
             Refusal::TooLarge { needed } | Refusal::Pinned { needed, .. }
                 if self.0.memory == Memory::Device =>
@@ -102,31 +123,56 @@ impl Manager {
                 Err(Error::OutOfMemory { memory: "device", needed, advice })
             }
             Refusal::TooLarge { needed } => Err(Error::OverBudget { site, needed, budget }),
+            Refusal::Pinned { needed, .. }
+                if state.holders.calls > 0 && state.holders.held.is_empty() =>
+            {
+                self.sleep(state, wait, None, needed)
+            }
             Refusal::Pinned { needed, pinned } => {
-                let deadline = *deadline.get_or_insert_with(|| Instant::now() + PATIENCE);
-                if self.wait_for_room(state, deadline) {
-                    return Ok(());
+                // A guard may be forgotten, or its thread may be waiting for ours by other means.
+                let patience = wait.timeout.is_none().then_some(self.0.patience);
+                let deadline = patience.and_then(|patience| wait.after(patience));
+                let has_hope = state.holders.calls > 0 || state.holders.has_running_holder();
+                if has_hope && deadline.is_none_or(|deadline| Instant::now() < deadline) {
+                    return self.sleep(state, wait, deadline, needed);
                 }
-                let holders = state.holders.describe(thread::current().id());
+                let holders = state.holders.describe();
                 Err(Error::Pinned { site, needed, pinned, budget, holders })
             }
         }
     }
 
-    /// Returns false, at once, if there is no hope.
-    fn wait_for_room(&self, state: &mut MutexGuard<'_, State>, deadline: Instant) -> bool {
-        let me = thread::current().id();
-        let has_guards = !state.holders.guards.is_empty();
-        if !state.holders.may_unpin(me) || (has_guards && Instant::now() >= deadline) {
-            return false;
+    /// Sleeps in the line until something changes, or until `until`.
+    fn sleep(
+        &self,
+        state: &mut MutexGuard<'_, State>,
+        wait: &mut Wait,
+        until: Option<Instant>,
+        needed: usize,
+    ) -> Result<()> {
+        let deadline = wait.after(wait.timeout.unwrap_or(Duration::MAX));
+        if let Some((waited, deadline)) = wait.timeout.zip(deadline)
+            && Instant::now() >= deadline
+        {
+            return Err(Error::Timeout { waited, holders: state.holders.describe() });
         }
-        state.holders.waiting.push(me);
-        if has_guards {
-            self.0.room.wait_until(state, deadline);
-        } else {
-            self.0.room.wait(state);
+        let _range = telemetry::activity("wait for room", &wait.site, needed);
+        state.holders.fall_asleep();
+        match until.into_iter().chain(deadline).min() {
+            Some(until) => _ = self.0.room.wait_until(state, until),
+            None => self.0.room.wait(state),
         }
-        state.holders.waiting.retain(|&thread| thread != me);
-        true
+        Ok(())
+    }
+}
+
+impl State {
+    /// Frees up to `bytes` of this thread's reservations for use. Returns whether there were any.
+    pub(super) fn draw(&mut self, bytes: usize) -> bool {
+        let drawn = if self.planner.has_aside() { self.holders.draw(bytes) } else { 0 };
+        if drawn > 0 {
+            self.planner.put_back(drawn);
+        }
+        drawn > 0
     }
 }

@@ -116,7 +116,7 @@ impl Fence {
     /// begin, since that takes the manager's lock.
     pub fn await_queued(&self) {
         while self.queueing.get().is_some_and(|shared| Arc::strong_count(shared) > 1) {
-            std::thread::yield_now();
+            crate::sync::thread::yield_now();
         }
         atomic::fence(Ordering::Acquire);
     }

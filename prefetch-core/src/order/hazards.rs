@@ -143,6 +143,10 @@ impl Waits {
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn delay(&self, stream: &CudaStream) -> Result<()> {
         self.0.iter().try_for_each(|fence| fence.delay(stream))
     }

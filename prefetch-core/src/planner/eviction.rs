@@ -1,18 +1,32 @@
 //! Makes room, by asking the hints and then the policy what can best be spared.
 
 use super::policy::Forecast;
-use super::{Access, BufferId, Mover, Planner};
+use super::{Access, BlockId, BufferId, Mover, Planner, Refusal};
 
 impl Planner {
-    /// Evicts until `bytes` are free. The caller has checked that the pins leave that much.
+    /// Evicts until `bytes` are free, or until only the ceiling is in the way.
     pub(super) fn make_room<M: Mover>(
         &mut self,
         bytes: usize,
         mover: &mut M,
-    ) -> Result<(), M::Error> {
+    ) -> Result<(), Refusal<M::Error>> {
         while self.free_bytes() < bytes {
-            let victim = self.victim().map(|victim| victim.block).or_else(|| self.last_resort());
-            self.evict(victim.expect("the room that is neither free nor pinned is in use"), mover)?;
+            match self.any_victim() {
+                Some(victim) => self.evict(victim, mover)?,
+                None if bytes <= self.room() - self.resident_bytes => break,
+                // Others have pinned what was resident while this launch was stalled.
+                None => return Err(self.refusal(bytes)),
+            }
+        }
+        Ok(())
+    }
+
+    /// Evicts until no more than `bytes` are resident, or all that is left is pinned.
+    pub fn evict_down_to<M: Mover>(&mut self, bytes: usize, mover: &mut M) -> Result<(), M::Error> {
+        while self.resident_bytes > bytes
+            && let Some(victim) = self.any_victim()
+        {
+            self.evict(victim, mover)?;
         }
         Ok(())
     }
@@ -24,7 +38,7 @@ impl Planner {
         due: u64,
         mover: &mut M,
     ) -> Result<bool, M::Error> {
-        if bytes > self.budget - self.pinned_bytes {
+        if bytes > self.target().saturating_sub(self.pinned_bytes) {
             return Ok(false);
         }
         while self.free_bytes() < bytes {
@@ -42,6 +56,9 @@ impl Planner {
     /// would use the link and the kernels in turn. Rank leaves evenly spaced chunks there instead.
     pub fn populate<M: Mover>(&mut self, buffer: BufferId, mover: &mut M) -> Result<(), M::Error> {
         let id = self.buffers[buffer].whole;
+        if self.blocks[id].resident {
+            return Ok(());
+        }
         let (bytes, rank) = (self.blocks[id].bytes, self.blocks[id].rank);
         let mut room = self.free_bytes();
         let mut outranked = Vec::new();
@@ -50,7 +67,7 @@ impl Planner {
                 break;
             }
             let block = &self.blocks[other];
-            let saved = !self.buffers[block.buffer].on_host.is_empty();
+            let saved = !self.buffers[block.buffer].saved.is_empty();
             if saved && block.pins == 0 && block.advice.is_none() {
                 room += block.bytes;
                 outranked.push(other);
@@ -61,6 +78,10 @@ impl Planner {
         }
         outranked.into_iter().try_for_each(|other| self.evict(other, mover))?;
         self.fill(self.whole_use(buffer, Access::Read), id, mover)
+    }
+
+    pub(super) fn any_victim(&mut self) -> Option<BlockId> {
+        self.victim().map(|victim| victim.block).or_else(|| self.last_resort())
     }
 
     /// The unpinned block that will be missed least, short of those that hints protect.

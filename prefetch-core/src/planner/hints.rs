@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Action, BlockId, BufferId, Mover, PerUse, Planner, Use};
+use super::{Access, Action, BlockId, BufferId, Mover, PerUse, Planner, Refusal, Use};
 
 /// The launches after which a block that was said to be needed soon loses its protection.
 const PATIENCE: u64 = 1024;
@@ -57,9 +57,57 @@ impl Planner {
         Ok(())
     }
 
+    /// Makes uses resident together, whatever that evicts, and leaves nothing pinned.
+    pub fn bring<M: Mover>(
+        &mut self,
+        uses: &[Use],
+        mover: &mut M,
+    ) -> Result<(), Refusal<M::Error>> {
+        // Bytes that a kernel is writing must stay in the block that it has the address of.
+        let uses: PerUse<_> =
+            uses.iter().copied().filter(|&used| !self.is_being_written(used)).collect();
+        let blocks = self.pin(&uses, |_, _| {})?;
+        let restored = self.restore(&uses, &blocks, mover);
+        self.unpin_all(&uses, &blocks, mover);
+        restored
+    }
+
+    /// Makes all of each buffer resident in one block, and pins those. Or pins none, and returns a
+    /// buffer of which a window is being written.
+    pub fn anchor<M: Mover>(
+        &mut self,
+        buffers: &[BufferId],
+        mover: &mut M,
+    ) -> Result<Option<BufferId>, Refusal<M::Error>> {
+        let uses: PerUse<_> = buffers.iter().map(|&id| self.whole_use(id, Access::Read)).collect();
+        let is_split = |&used: &Use| self.is_being_written(used) && self.holder(used).is_none();
+        if let Some(split) = uses.iter().find(|used| is_split(used)) {
+            return Ok(Some(split.buffer));
+        }
+        let blocks = self.pin(&uses, |_, _| {})?;
+        let restored = self.restore(&uses, &blocks, mover);
+        restored.inspect_err(|_| self.unpin_all(&uses, &blocks, mover)).map(|()| None)
+    }
+
+    /// Ends one [`anchor`](Self::anchor) of a buffer.
+    pub fn weigh_anchor<M: Mover>(&mut self, id: BufferId, mover: &mut M) -> Result<(), M::Error> {
+        self.unpin(self.whole_use(id, Access::Read), self.buffers[id].whole, mover)
+    }
+
+    /// Whether a launch or a guard is writing some of the bytes of a use.
+    pub fn is_being_written(&self, used: Use) -> bool {
+        self.buffers[used.buffer].is_being_written(used.span)
+    }
+
+    /// How many bytes of a use are on the device.
+    pub fn held_bytes(&self, used: Use) -> usize {
+        let held = self.buffers[used.buffer].on_device.overlapping(used.span.range());
+        held.map(|(range, _)| used.span.clip(range).len()).sum()
+    }
+
     /// How many of `uses`, from the front, fit beside what is pinned.
     pub fn fitting(&self, uses: &[Use]) -> usize {
-        let mut room = Some(self.budget - self.pinned_bytes);
+        let mut room = Some(self.unpinned_room());
         let fits = |used: &&Use| {
             room = room.and_then(|room| {
                 room.checked_sub(self.padded(self.window((used.buffer, used.span)).1))
@@ -77,7 +125,7 @@ impl Planner {
 
     /// Drops a buffer's contents, so that they are neither written back nor loaded.
     pub fn discard<M: Mover>(&mut self, id: BufferId, mover: &mut M) -> Result<(), M::Error> {
-        self.buffers[id].on_host.clear();
+        self.buffers[id].saved.clear();
         for block in self.blocks_of(id) {
             if self.blocks[block].pins == 0 {
                 self.vacate(block, Action::Release, mover)?;
@@ -96,6 +144,10 @@ impl Planner {
         let (resident, absent): (Vec<_>, Vec<_>) =
             uses.iter().partition(|&&used| self.holder(used).is_some());
         for used in resident.into_iter().chain(absent) {
+            // What is on disk gets as far as host memory, since an announcement does not wait.
+            if !self.summon(used, mover) && advice != Advice::Kept {
+                continue;
+            }
             let soon = self.ranking.now() + 1;
             if let Some(block) = self.stage(used, soon, mover)? {
                 self.advise(block, self.blocks[block].advice.max(Some(advice)));

@@ -3,6 +3,13 @@
 use super::hints::Advice;
 use super::{Action, BlockId, Mover, PerUse, Planner, Refusal, Use};
 
+/// A launch's pins, while its data is on the way.
+pub struct Claim {
+    blocks: PerUse<BlockId>,
+    /// The bytes that have been loaded for it.
+    missed: usize,
+}
+
 impl Planner {
     /// Makes all of a launch's uses resident and pins them, or pins none. Returns the block of each.
     pub fn acquire<M: Mover>(
@@ -10,14 +17,52 @@ impl Planner {
         uses: &[Use],
         mover: &mut M,
     ) -> Result<PerUse<BlockId>, Refusal<M::Error>> {
-        self.follow_plans(uses);
-        let loaded_before = self.traffic.to_device_bytes;
-        let blocks = self.pin(uses, |ranking, blocks| ranking.launch(blocks, uses), mover)?;
+        self.resume(&mut None, uses, mover)
+    }
 
+    /// As [`acquire`](Self::acquire), for a mover that can stall. The pins are then left in `claim`,
+    /// for the next call or for [`abandon`](Self::abandon), so that no other launch undoes the work.
+    pub fn resume<M: Mover>(
+        &mut self,
+        claim: &mut Option<Claim>,
+        uses: &[Use],
+        mover: &mut M,
+    ) -> Result<PerUse<BlockId>, Refusal<M::Error>> {
+        let Claim { blocks, missed } = match claim.take() {
+            Some(claim) => claim,
+            None => Claim {
+                blocks: self.pin(uses, |ranking, blocks| ranking.launch(blocks, uses))?,
+                missed: 0,
+            },
+        };
+        let loaded_before = self.traffic.to_device_bytes;
+        let restored = self.restore(uses, &blocks, mover);
+        let missed = missed + self.charge_since(loaded_before);
+        match &restored {
+            Ok(()) => self.begin(uses, &blocks, missed),
+            Err(Refusal::Mover(error)) if mover.is_stall(error) => {
+                *claim = Some(Claim { blocks: blocks.clone(), missed });
+            }
+            Err(_) => self.unpin_all(uses, &blocks, mover),
+        }
+        restored.map(|()| blocks)
+    }
+
+    pub fn abandon<M: Mover>(&mut self, claim: Claim, uses: &[Use], mover: &mut M) {
+        self.unpin_all(uses, &claim.blocks, mover);
+    }
+
+    pub(super) fn unpin_all<M: Mover>(&mut self, uses: &[Use], blocks: &[BlockId], mover: &mut M) {
+        for (&used, &block) in uses.iter().zip(blocks) {
+            // This follows a failure, and that first error is the one that explains it.
+            let _ = self.unpin(used, block, mover);
+        }
+    }
+
+    fn begin(&mut self, uses: &[Use], blocks: &[BlockId], missed: usize) {
         self.launches += 1;
-        let missed = self.charge_since(loaded_before);
-        self.consume_staged(&blocks, missed);
-        for (&used, &id) in uses.iter().zip(&blocks) {
+        self.consume_staged(blocks, missed);
+        for (&used, &id) in uses.iter().zip(blocks) {
             let block = &mut self.blocks[id];
             if block.last_use.replace(used).is_none() {
                 self.fresh.remove(&(block.rank, id));
@@ -26,7 +71,6 @@ impl Planner {
                 self.advise(id, None);
             }
         }
-        Ok(blocks)
     }
 
     /// Whether launches have nothing to load ahead, and no plan to follow.
@@ -44,7 +88,7 @@ impl Planner {
         let is_settled = block.held == buffer.bytes
             && block.last_use.is_some()
             && !block.advice.is_some_and(Advice::ends_with_use)
-            && (!used.access.writes() || buffer.on_host.is_empty());
+            && (!used.access.writes() || (buffer.saved.is_empty() && self.is_optimistic()));
         is_settled.then_some(buffer.whole)
     }
 
@@ -69,10 +113,11 @@ impl Planner {
         if !used.access.writes() {
             return Ok(());
         }
-        let on_host = &mut self.buffers[used.buffer].on_host;
-        if !on_host.is_empty() && on_host.overlaps(&used.span.range()) {
-            on_host.remove(used.span.range());
+        let saved = &mut self.buffers[used.buffer].saved;
+        if !saved.is_empty() && saved.overlaps(&used.span.range()) {
+            saved.remove(used.span.range());
         }
+        self.note_written(block);
         if self.holder(used) == Some(block) {
             return Ok(());
         }

@@ -79,6 +79,9 @@ impl Planner {
             if bytes > self.allowance(bytes, due).saturating_sub(self.staging.bytes) {
                 break;
             }
+            if !self.summon(used, mover) {
+                break;
+            }
             let loaded_before = self.traffic.to_device_bytes;
             let Some(block) = self.stage(used, due, mover)? else { break };
             self.charge_since(loaded_before);
@@ -101,7 +104,7 @@ impl Planner {
             return Ok(Some(block));
         }
         // A kernel may be writing these very bytes, into a block that must stay their holder.
-        if self.buffers[used.buffer].is_being_written(used.span) {
+        if self.is_being_written(used) {
             return Ok(None);
         }
         let id = self.block_at(self.usual_alone(used));
@@ -154,9 +157,9 @@ impl Planner {
 
     /// The most bytes to hold ahead of their use, when the next block has `bytes` and is `due`.
     fn allowance(&self, bytes: usize, due: u64) -> usize {
-        let policy = (self.budget as u128 * POLICY_SHARE / 100) as usize;
+        let policy = (self.target() as u128 * POLICY_SHARE / 100) as usize;
         // The policy has no use for the part of its share that is less than a block.
-        let affordable = self.budget - (policy - policy % bytes);
+        let affordable = self.target() - (policy - policy % bytes);
         let useful = bytes.max(self.staging.appetite).saturating_mul(DEPTH).max(MIN_BYTES);
         if self.ranking.is_imminent(due) { affordable } else { affordable.min(useful) }
     }

@@ -5,7 +5,7 @@
 //! A *buffer* is one allocation. On the device it lives in *blocks*: usually one for all of it, but
 //! a small view of a spilled buffer gets a block for just that *window*. Blocks may overlap, and
 //! two maps per buffer keep them coherent: which one block holds each byte, and which bytes of the
-//! host's copy are current. A byte in neither has no defined value.
+//! *saved* copy, in host memory or on disk, are current. A byte in neither has no defined value.
 
 mod eviction;
 mod hints;
@@ -14,9 +14,11 @@ mod lookahead;
 mod placement;
 pub mod policy;
 mod residency;
+mod room;
 #[cfg(test)]
 mod tests;
 mod vocabulary;
+mod write_back;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -27,10 +29,15 @@ use smallvec::SmallVec;
 use self::hints::{Advice, Advised};
 use self::lookahead::Staging;
 use self::policy::{Policy, Ranking};
+use self::room::Ceiling;
 pub use self::vocabulary::*;
+use self::write_back::Unsaved;
+pub use self::write_back::WriteBack;
 
 pub struct Planner {
     budget: usize,
+    aside_bytes: usize,
+    ceiling: Option<Ceiling>,
     /// Blocks start at, and are padded to, a multiple of this.
     granule: usize,
     ranking: Box<dyn Ranking>,
@@ -41,6 +48,7 @@ pub struct Planner {
     fresh: BTreeSet<(u32, BlockId)>,
     advised: Advised,
     staging: Staging,
+    unsaved: Unsaved,
     launches: u64,
     live_bytes: usize,
     resident_bytes: usize,
@@ -53,7 +61,7 @@ struct Buffer {
     whole: BlockId,
     windows: BTreeMap<Span, BlockId>,
     on_device: RangeMap<usize, BlockId>,
-    on_host: RangeSet<usize>,
+    saved: RangeSet<usize>,
     /// The spans of the pinned uses that write.
     writing: SmallVec<[Span; 1]>,
 }
@@ -81,6 +89,8 @@ struct Block {
     advice: Option<Advice>,
     /// What the latest launch did with it, which look-ahead expects the next to repeat.
     last_use: Option<Use>,
+    /// Its key in [`Unsaved`].
+    written: Option<u64>,
 }
 
 impl Planner {
@@ -91,6 +101,8 @@ impl Planner {
     pub fn with_ranking(budget: usize, granule: usize, ranking: Box<dyn Ranking>) -> Self {
         Self {
             budget,
+            aside_bytes: 0,
+            ceiling: None,
             granule,
             ranking,
             buffers: SlotMap::default(),
@@ -99,6 +111,7 @@ impl Planner {
             fresh: BTreeSet::new(),
             advised: Advised::default(),
             staging: Staging::default(),
+            unsaved: Unsaved::default(),
             launches: 0,
             live_bytes: 0,
             resident_bytes: 0,
@@ -127,7 +140,7 @@ impl Planner {
             whole: BlockId::default(),
             windows: BTreeMap::new(),
             on_device: RangeMap::new(),
-            on_host: RangeSet::new(),
+            saved: RangeSet::new(),
             writing: SmallVec::new(),
         });
         self.buffers[buffer].whole = self.create_block(buffer, Span::from(0..bytes));
@@ -139,7 +152,7 @@ impl Planner {
         let buffer = &mut self.buffers[id];
         let whole = buffer.whole;
         if buffer.bytes > 0 {
-            buffer.on_host.insert(0..buffer.bytes);
+            buffer.saved.insert(0..buffer.bytes);
             self.set_parked(whole, false);
         }
     }
@@ -151,8 +164,9 @@ impl Planner {
         mover: &mut M,
     ) -> Result<(Use, BlockId), Refusal<M::Error>> {
         let fill = self.whole_use(buffer, Access::Overwrite);
-        self.follow_plans(&[fill]);
-        let blocks = self.pin(&[fill], |ranking, blocks| ranking.allocate(blocks[0]), mover)?;
+        let blocks = self.pin(&[fill], |ranking, blocks| ranking.allocate(blocks[0]))?;
+        let restored = self.restore(&[fill], &blocks, mover);
+        restored.inspect_err(|_| self.unpin_all(&[fill], &blocks, mover))?;
         Ok((fill, blocks[0]))
     }
 
@@ -180,8 +194,13 @@ impl Planner {
         Use { buffer, span, access }
     }
 
-    fn free_bytes(&self) -> usize {
-        self.budget - self.resident_bytes
+    pub fn contains(&self, buffer: BufferId) -> bool {
+        self.buffers.contains_key(buffer)
+    }
+
+    /// What `bytes` take of the budget.
+    pub fn footprint(&self, bytes: usize) -> usize {
+        bytes.checked_next_multiple_of(self.granule).unwrap_or(usize::MAX)
     }
 
     fn blocks_of(&self, id: BufferId) -> Vec<BlockId> {
@@ -208,13 +227,14 @@ impl Planner {
             staged: false,
             advice: None,
             last_use: None,
+            written: None,
         });
         if span.len() == self.buffers[buffer].bytes {
             self.live_bytes = self.live_bytes.wrapping_add(bytes);
         }
         self.ranking.insert(id, bytes, rank);
         // With nothing on the host there is nothing to load ahead.
-        self.set_parked(id, self.buffers[buffer].on_host.is_empty());
+        self.set_parked(id, self.buffers[buffer].saved.is_empty());
         id
     }
 
@@ -230,7 +250,7 @@ impl Planner {
     }
 
     fn padded(&self, span: Span) -> usize {
-        span.len().checked_next_multiple_of(self.granule).unwrap_or(usize::MAX)
+        self.footprint(span.len())
     }
 
     fn set_parked(&mut self, id: BlockId, parked: bool) {

@@ -10,31 +10,19 @@ const REMEMBERED_WINDOWS: usize = 4096;
 type Place = (BufferId, Span);
 
 impl Planner {
-    /// `announce` is told the blocks once they are chosen, before anything moves.
-    pub(super) fn pin<M: Mover>(
+    /// Pins a block for each use, resident or not. `announce` is told them, and nothing moves.
+    pub(super) fn pin<E>(
         &mut self,
         uses: &[Use],
         announce: impl FnOnce(&mut dyn Ranking, &[BlockId]),
-        mover: &mut M,
-    ) -> Result<PerUse<BlockId>, Refusal<M::Error>> {
-        let holders: Option<PerUse<_>> = uses.iter().map(|&used| self.holder(used)).collect();
-        if let Some(blocks) = holders {
-            self.add_pins(uses, &blocks);
-            announce(&mut *self.ranking, &blocks);
-            return Ok(blocks);
-        }
-
-        let places = self.place(uses)?;
-        let blocks: PerUse<_> = places.into_iter().map(|place| self.block_at(place)).collect();
+    ) -> Result<PerUse<BlockId>, Refusal<E>> {
+        let blocks: PerUse<_> = match uses.iter().map(|&used| self.holder(used)).collect() {
+            Some(holders) => holders,
+            None => self.place(uses)?.into_iter().map(|place| self.block_at(place)).collect(),
+        };
         self.add_pins(uses, &blocks);
+        self.follow_plans(uses);
         announce(&mut *self.ranking, &blocks);
-        if let Err(error) = self.restore(uses, &blocks, mover) {
-            for (&used, &block) in uses.iter().zip(&blocks) {
-                // The first error is the one that explains the failure.
-                let _ = self.unpin(used, block, mover);
-            }
-            return Err(error.into());
-        }
         Ok(blocks)
     }
 
@@ -55,16 +43,40 @@ impl Planner {
         block.pins += 1;
     }
 
-    fn restore<M: Mover>(
+    /// Makes pinned blocks resident, with what their uses read. After a failure it goes on from
+    /// where it stopped.
+    pub(super) fn restore<M: Mover>(
         &mut self,
         uses: &[Use],
         blocks: &[BlockId],
         mover: &mut M,
-    ) -> Result<(), M::Error> {
+    ) -> Result<(), Refusal<M::Error>> {
+        let pairs = || uses.iter().copied().zip(blocks.iter().copied());
+        if pairs().all(|(used, block)| self.holder(used) == Some(block)) {
+            return Ok(());
+        }
+        self.lift_lapsed_ceiling();
+        for &used in uses {
+            self.summon(used, mover);
+        }
+        while let Err(refusal) = self.occupy_all(blocks, mover) {
+            let is_full = matches!(&refusal, Refusal::Mover(error) if mover.is_full(error));
+            if !is_full || self.any_victim().is_none() {
+                return Err(refusal);
+            }
+        }
+        Ok(pairs().try_for_each(|(used, block)| self.fill(used, block, mover))?)
+    }
+
+    fn occupy_all<M: Mover>(
+        &mut self,
+        blocks: &[BlockId],
+        mover: &mut M,
+    ) -> Result<(), Refusal<M::Error>> {
         let absent = distinct(blocks.iter().copied()).into_iter().map(|id| &self.blocks[id]);
         let needed = absent.filter(|block| !block.resident).map(|block| block.bytes).sum();
         self.make_room(needed, mover)?;
-        uses.iter().zip(blocks).try_for_each(|(&used, &block)| self.fill(used, block, mover))
+        Ok(blocks.iter().try_for_each(|&block| self.occupy(block, mover))?)
     }
 
     /// Finds places that fit beside what is pinned: the usual ones, or else the smallest possible.
@@ -72,7 +84,7 @@ impl Planner {
         let merged = merge(uses);
         let fits = |places: &[Place]| {
             let unpinned = places.iter().copied().filter(|&place| !self.is_pinned(place));
-            self.size_of(unpinned) <= self.budget - self.pinned_bytes
+            self.size_of(unpinned) <= self.unpinned_room()
         };
 
         let totals: PerUse<_> = (distinct(merged.iter().copied()).chunk_by(|a, b| a.0 == b.0))
@@ -91,10 +103,7 @@ impl Planner {
         if fits(&tight) {
             return Ok(tight);
         }
-        match self.size_of(smallest.into_iter()) {
-            needed if needed > self.budget => Err(Refusal::TooLarge { needed }),
-            needed => Err(Refusal::Pinned { needed, pinned: self.pinned_bytes }),
-        }
+        Err(self.refusal(self.size_of(smallest.into_iter())))
     }
 
     /// Where some bytes go when room is no object: a resident block that can take them, or else
@@ -126,7 +135,7 @@ impl Planner {
     /// Whether a use of so many bytes is too much of a buffer to be worth a window.
     pub(super) fn deserves_whole(&self, id: BufferId, bytes: usize) -> bool {
         let whole = self.blocks[self.buffers[id].whole].bytes;
-        bytes > whole / 2 && whole <= self.budget
+        bytes > whole / 2 && whole <= self.target()
     }
 
     /// The smallest place for some bytes in which their addresses keep their alignment.

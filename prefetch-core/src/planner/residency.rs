@@ -5,7 +5,7 @@ use super::{Action, BlockId, BufferId, Move, Mover, PerUse, Planner, Span, Use};
 impl Planner {
     /// The block that holds every byte of a use, if one does.
     #[inline]
-    pub(super) fn holder(&self, used: Use) -> Option<BlockId> {
+    pub fn holder(&self, used: Use) -> Option<BlockId> {
         let buffer = &self.buffers[used.buffer];
         if self.blocks[buffer.whole].held == buffer.bytes {
             return Some(buffer.whole);
@@ -18,11 +18,28 @@ impl Planner {
     /// there, and otherwise a block, which this pins. Bytes with no defined value are left out.
     pub fn locate(&mut self, used: Use) -> PerUse<(Span, Option<BlockId>)> {
         let (buffer, range) = (&self.buffers[used.buffer], used.span.range());
-        let saved = buffer.on_host.overlapping(&range).map(|saved| (used.span.clip(saved), None));
+        let saved = buffer.saved.overlapping(&range).map(|saved| (used.span.clip(saved), None));
         let changed = self.changed(used.buffer, used.span).map(|(span, id)| (span, Some(id)));
         let pieces: PerUse<_> = saved.chain(changed).collect();
         pieces.iter().filter_map(|&(_, block)| block).for_each(|block| self.add_pin(block));
         pieces
+    }
+
+    /// The pieces that a use reads, and that only the saved copy has.
+    pub fn missing(&self, used: Use) -> PerUse<Span> {
+        let (buffer, range) = (&self.buffers[used.buffer], used.span.range());
+        let gaps = buffer.on_device.gaps(&range).filter(|_| used.access.reads());
+        let saved = gaps.flat_map(|gap| {
+            let piece = Span::from(gap.clone());
+            buffer.saved.overlapping(gap).map(move |saved| piece.clip(saved))
+        });
+        saved.collect()
+    }
+
+    /// Tells the mover what a use is about to load. Returns whether that can begin at once.
+    pub(super) fn summon<M: Mover>(&self, used: Use, mover: &mut M) -> bool {
+        let missing = self.missing(used).into_iter();
+        missing.filter(|&span| !mover.summon(used.buffer, span)).count() == 0
     }
 
     /// Makes a block, for which there is room, resident, and brings in what `used` reads.
@@ -40,10 +57,8 @@ impl Planner {
         let elsewhere = (buffer.on_device.overlapping(&range))
             .filter(|&(_, &from)| from != id)
             .map(|(held, &from)| (used.span.clip(held), Action::Gather { from }));
-        let saved = buffer.on_device.gaps(&range).flat_map(|gap| {
-            let piece = Span::from(gap.clone());
-            buffer.on_host.overlapping(gap).map(move |saved| (piece.clip(saved), Action::Load))
-        });
+        let saved = self.missing(used).into_iter().flat_map(|span| span.pages(mover.page_bytes()));
+        let saved = saved.map(|span| (span, Action::Load));
         for (span, action) in elsewhere.chain(saved).collect::<PerUse<_>>() {
             self.carry_out(action, id, span, mover)?;
             if action == Action::Load {
@@ -82,15 +97,23 @@ impl Planner {
 
     /// Writes back what has changed in an unpinned block, and takes it off the device.
     pub(super) fn evict<M: Mover>(&mut self, id: BlockId, mover: &mut M) -> Result<(), M::Error> {
+        self.save(id, mover)?;
+        self.retire(id, Action::Evict, mover)
+    }
+
+    /// Writes back what has changed in a block.
+    pub(super) fn save<M: Mover>(&mut self, id: BlockId, mover: &mut M) -> Result<(), M::Error> {
         let (buffer, span) = (self.blocks[id].buffer, self.blocks[id].span);
         let changed = self.changed(buffer, span).filter(|&(_, holder)| holder == id);
-        for (span, _) in changed.collect::<PerUse<_>>() {
+        let pages = changed.flat_map(|(span, _)| span.pages(mover.page_bytes()));
+        for span in pages.collect::<PerUse<_>>() {
             self.carry_out(Action::WriteBack, id, span, mover)?;
             self.traffic.to_host_bytes =
                 self.traffic.to_host_bytes.saturating_add(span.len() as u64);
-            self.buffers[buffer].on_host.insert(span.range());
+            self.buffers[buffer].saved.insert(span.range());
         }
-        self.retire(id, Action::Evict, mover)
+        self.note_saved(id);
+        Ok(())
     }
 
     /// Takes a block off the device, with whatever it holds.
@@ -102,6 +125,7 @@ impl Planner {
     ) -> Result<(), M::Error> {
         self.unstage(id);
         self.advise(id, None);
+        self.note_saved(id);
         let block = &mut self.blocks[id];
         if !std::mem::take(&mut block.resident) {
             return Ok(());
@@ -130,12 +154,18 @@ impl Planner {
         outcome
     }
 
-    fn occupy<M: Mover>(&mut self, id: BlockId, mover: &mut M) -> Result<(), M::Error> {
+    pub(super) fn occupy<M: Mover>(&mut self, id: BlockId, mover: &mut M) -> Result<(), M::Error> {
         let block = &self.blocks[id];
         if block.resident {
             return Ok(());
         }
-        self.carry_out(Action::Allocate { bytes: block.bytes }, id, block.span, mover)?;
+        let allocate = Action::Allocate { bytes: block.bytes };
+        if let Err(error) = self.carry_out(allocate, id, block.span, mover) {
+            if mover.is_full(&error) {
+                self.lower_ceiling();
+            }
+            return Err(error);
+        }
         let block = &mut self.blocks[id];
         block.resident = true;
         if block.last_use.is_none() {
@@ -152,7 +182,7 @@ impl Planner {
     /// The pieces of `span` whose only current copy is on the device, each with its holder.
     fn changed(&self, buffer: BufferId, span: Span) -> impl Iterator<Item = (Span, BlockId)> {
         let buffer = &self.buffers[buffer];
-        let stale: PerUse<_> = buffer.on_host.gaps(&span.range()).collect();
+        let stale: PerUse<_> = buffer.saved.gaps(&span.range()).collect();
         stale.into_iter().flat_map(|gap| {
             let piece = Span::from(gap.clone());
             buffer.on_device.overlapping(gap).map(move |(held, &id)| (piece.clip(held), id))

@@ -46,6 +46,12 @@ impl Span {
         Self::from(self.start.max(range.start)..self.end.min(range.end))
     }
 
+    /// Its pieces, when it is cut at each multiple of `page_bytes`.
+    pub fn pages(self, page_bytes: usize) -> impl Iterator<Item = Self> {
+        let starts = (self.start - self.start % page_bytes..self.end).step_by(page_bytes);
+        starts.map(move |start| self.clip(&(start..start.saturating_add(page_bytes))))
+    }
+
     /// The smallest span that contains both.
     pub fn hull(self, other: Self) -> Self {
         Self::from(self.start.min(other.start)..self.end.max(other.end))
@@ -118,6 +124,26 @@ pub trait Mover {
 
     /// [`Action::Evict`] and [`Action::Release`] take effect even when they return an error.
     fn apply(&mut self, step: Move) -> Result<(), Self::Error>;
+
+    /// No load or write-back may cross a multiple of this.
+    fn page_bytes(&self) -> usize {
+        usize::MAX
+    }
+
+    /// Notes that saved bytes are about to be loaded. Returns whether they can be without a stall.
+    fn summon(&mut self, _buffer: BufferId, _span: Span) -> bool {
+        true
+    }
+
+    /// Whether the move can be made once the caller has waited for something.
+    fn is_stall(&self, _error: &Self::Error) -> bool {
+        false
+    }
+
+    /// Whether an allocation failed that evicting something would let succeed.
+    fn is_full(&self, _error: &Self::Error) -> bool {
+        false
+    }
 }
 
 /// Why some uses could not be made resident. None of them is left pinned.
@@ -129,6 +155,14 @@ pub enum Refusal<E> {
     Pinned { needed: usize, pinned: usize },
     /// The mover failed.
     Mover(E),
+}
+
+impl<E> Refusal<E> {
+    /// The error of a call that asked for no room.
+    pub fn into_mover(self) -> E {
+        let Self::Mover(error) = self else { unreachable!("no room was asked for") };
+        error
+    }
 }
 
 impl<E> From<E> for Refusal<E> {

@@ -33,6 +33,10 @@ impl DriverPool {
     pub fn usage(&self) -> Result<Option<PoolUsage>> {
         Ok(self.pool.as_ref().map(driver::Pool::usage).transpose()?)
     }
+
+    pub(crate) fn trim(&self) -> Result<()> {
+        Ok(self.pool.as_ref().map_or(Ok(()), driver::Pool::trim)?)
+    }
 }
 
 // SAFETY: the driver's pool makes the same promises, as does `Plain`.

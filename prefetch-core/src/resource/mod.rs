@@ -34,6 +34,7 @@ mod pool;
 mod prefetching;
 pub(crate) mod slabs;
 mod statistics;
+mod supply;
 mod tracking;
 
 use std::fmt::Debug;
@@ -53,6 +54,7 @@ pub use self::plain::Plain;
 pub use self::pool::Pool;
 pub use self::prefetching::Prefetching;
 pub use self::statistics::{Counts, Scope, Statistics};
+pub(crate) use self::supply::{HostMemory, Supply};
 pub use self::tracking::{LiveAllocation, Tracking};
 use crate::{Error, Result, driver};
 

@@ -10,10 +10,16 @@ use slotmap::{DefaultKey, SlotMap};
 const SLAB_BYTES: Range<usize> = 1 << 20..256 << 20;
 
 /// One allocation, as it must be freed.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Slab {
     pub address: CUdeviceptr,
     pub bytes: usize,
+}
+
+impl Slab {
+    pub fn contains(self, address: CUdeviceptr) -> bool {
+        (self.address..self.address + self.bytes as CUdeviceptr).contains(&address)
+    }
 }
 
 /// Slabs, each with the addresses in it that are free. No block has 0 bytes.
@@ -42,6 +48,16 @@ impl Slabs {
     pub fn take(&mut self, bytes: usize) -> Option<CUdeviceptr> {
         let bytes = bytes as CUdeviceptr;
         self.0.values_mut().find_map(|(_, free)| Some(free.allocate_range(bytes).ok()?.start))
+    }
+
+    pub fn has_room(&mut self, bytes: usize) -> bool {
+        self.take(bytes).map(|address| self.give_back(address, bytes)).is_some()
+    }
+
+    /// The bytes of the slabs that [`remove_empty`](Self::remove_empty) would remove.
+    pub fn empty_bytes(&self, below: usize) -> usize {
+        let empty = self.0.values().filter(|(slab, free)| free.is_empty() && slab.bytes < below);
+        empty.map(|(slab, _)| slab.bytes).sum()
     }
 
     pub fn give_back(&mut self, address: CUdeviceptr, bytes: usize) {

@@ -16,12 +16,13 @@ pub use self::key::{CustomKey, Key};
 pub use self::size::{Bytes, Size};
 pub use self::switch::Switch;
 use crate::choice::choice;
-use crate::{Error, ParseError, Result};
+use crate::{Error, ParseError, Result, WriteBack};
 
 choice! {
     /// The kind of memory that a manager's columns live in.
     pub enum Memory {
-        /// Plain device memory under a budget. What does not fit is spilled to pinned host memory.
+        /// Plain device memory under a budget. What does not fit is spilled to pinned host memory,
+        /// and then to disk.
         #[default]
         Spill = "spill",
         /// Unified memory, prefetched before each launch. It has run only on the simulator, and
@@ -32,6 +33,19 @@ choice! {
     }
 }
 
+choice! {
+    /// What a manager's [`Stats`](crate::Stats) have besides bytes. The numbers are cuDF's.
+    pub enum StatsLevel {
+        /// Nothing.
+        #[default]
+        Off = "0",
+        /// The time of the transfers in each direction, which costs two events for each copy.
+        Transfers = "1",
+        /// Also where each column was exposed.
+        Exposures = "2",
+    }
+}
+
 /// What the environment asks for.
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -39,6 +53,12 @@ pub struct Settings {
     memory: Memory,
     allow_managed: bool,
     device_limit: Option<Size>,
+    spill_on_demand: bool,
+    stats_level: StatsLevel,
+    host_limit: Option<Size>,
+    spill_dir: Option<PathBuf>,
+    disk_limit: Option<Size>,
+    write_back: WriteBack,
     trace: Option<PathBuf>,
     audit: bool,
 }
@@ -60,6 +80,12 @@ impl Settings {
             memory: variables.parse("PREFETCH_MEMORY")?.unwrap_or(unnamed),
             allow_managed: variables.flag("PREFETCH_ALLOW_MANAGED")?,
             device_limit: variables.parse("CUDF_SPILL_DEVICE_LIMIT")?,
+            spill_on_demand: variables.flag("CUDF_SPILL_ON_DEMAND")?,
+            stats_level: variables.parse("CUDF_SPILL_STATS")?.unwrap_or_default(),
+            host_limit: variables.parse("PREFETCH_HOST_LIMIT")?,
+            spill_dir: variables.get("PREFETCH_SPILL_DIR").map(PathBuf::from),
+            disk_limit: variables.parse("PREFETCH_DISK_LIMIT")?,
+            write_back: variables.parse("PREFETCH_WRITE_BACK")?.unwrap_or_default(),
             trace: variables.get("PREFETCH_TRACE").map(PathBuf::from),
             audit: variables.parse("PREFETCH_AUDIT")?.is_some_and(|Flag(on)| on),
         })
@@ -85,6 +111,36 @@ impl Settings {
         self.device_limit
     }
 
+    /// `CUDF_SPILL_ON_DEMAND`: whether to spill and retry when the driver is out of memory.
+    pub fn spill_on_demand(&self) -> bool {
+        self.spill_on_demand
+    }
+
+    /// `CUDF_SPILL_STATS`: what statistics to gather.
+    pub fn stats_level(&self) -> StatsLevel {
+        self.stats_level
+    }
+
+    /// `PREFETCH_HOST_LIMIT`: the most host memory for spilled data.
+    pub fn host_limit(&self) -> Option<Size> {
+        self.host_limit
+    }
+
+    /// `PREFETCH_SPILL_DIR`: the folder for spill files.
+    pub fn spill_dir(&self) -> Option<&Path> {
+        self.spill_dir.as_deref()
+    }
+
+    /// `PREFETCH_DISK_LIMIT`: the most that a spill file may hold.
+    pub fn disk_limit(&self) -> Option<Size> {
+        self.disk_limit
+    }
+
+    /// `PREFETCH_WRITE_BACK`: when changed data is copied to the host.
+    pub fn write_back(&self) -> WriteBack {
+        self.write_back
+    }
+
     /// `PREFETCH_TRACE`: where to write a trace.
     pub fn trace(&self) -> Option<&Path> {
         self.trace.as_deref()
@@ -98,15 +154,24 @@ impl Settings {
     /// Each variable, with the value in force.
     pub fn describe(&self) -> Vec<(&'static str, String)> {
         let on_off = |on| if on { "on" } else { "off" }.to_owned();
-        let limit = self.device_limit.map(|limit| limit.to_string());
-        let trace = self.trace.as_ref().map(|path| path.display().to_string());
+        let size =
+            |size: Option<Size>, unset: &str| size.map_or(unset.into(), |size| size.to_string());
+        let path = |path: Option<&Path>, unset: &str| {
+            path.map_or(unset.into(), |path| path.display().to_string())
+        };
         vec![
             ("CUDF_PREFETCH", self.switch.to_string()),
             ("PREFETCH_MEMORY", self.memory.to_string()),
             ("PREFETCH_ALLOW_MANAGED", on_off(self.allow_managed)),
             ("CUDF_SPILL", on_off(self.memory != Memory::Device)),
-            ("CUDF_SPILL_DEVICE_LIMIT", limit.unwrap_or("what is free, less a margin".into())),
-            ("PREFETCH_TRACE", trace.unwrap_or("none".into())),
+            ("CUDF_SPILL_ON_DEMAND", on_off(self.spill_on_demand)),
+            ("CUDF_SPILL_DEVICE_LIMIT", size(self.device_limit, "what is free, less a margin")),
+            ("CUDF_SPILL_STATS", self.stats_level.to_string()),
+            ("PREFETCH_HOST_LIMIT", size(self.host_limit, "half of what is free")),
+            ("PREFETCH_SPILL_DIR", path(self.spill_dir(), "/var/tmp")),
+            ("PREFETCH_DISK_LIMIT", size(self.disk_limit, "three quarters of what is free")),
+            ("PREFETCH_WRITE_BACK", self.write_back.to_string()),
+            ("PREFETCH_TRACE", path(self.trace(), "none")),
             ("PREFETCH_AUDIT", on_off(self.audit)),
         ]
     }
@@ -178,6 +243,11 @@ mod tests {
             ("PREFETCH_ALLOW_MANAGED", "on/off"),
             ("CUDF_SPILL", "on/off"),
             ("CUDF_SPILL_DEVICE_LIMIT", "512MiB"),
+            ("CUDF_SPILL_ON_DEMAND", "on/off"),
+            ("CUDF_SPILL_STATS", "0, 1, 2"),
+            ("PREFETCH_HOST_LIMIT", "512MiB"),
+            ("PREFETCH_DISK_LIMIT", "512MiB"),
+            ("PREFETCH_WRITE_BACK", "optimistic, watermark, pessimistic"),
         ] {
             let message = read(&[(variable, "maybe")]).unwrap_err().to_string();
             assert!(

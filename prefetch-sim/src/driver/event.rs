@@ -44,7 +44,7 @@ pub(super) extern "C" fn cuEventDestroy_v2(event: Handle) -> CUresult {
 pub(super) extern "C" fn cuEventRecord(event: Handle, stream: Handle) -> CUresult {
     on_stream(stream, "cuEventRecord", |gpu, lane| {
         let timed = find(gpu, event)?.timed;
-        let captured = gpu.streams.lanes[lane].capturing;
+        let captured = gpu.streams.lanes[lane].capture.is_some();
         let mark = Some(gpu.issue(lane, Work::Order));
         gpu.events.insert(event.0, Event { timed, mark, captured });
         Ok(())
@@ -60,7 +60,7 @@ pub(super) extern "C" fn cuStreamWaitEvent(
         let Event { mark: Some(mark), captured, .. } = find(gpu, event)? else {
             return Ok(());
         };
-        if gpu.streams.lanes[lane].capturing && !captured {
+        if gpu.streams.lanes[lane].capture.is_some() && !captured {
             let reason =
                 "a stream that is being captured cannot wait for an event from outside the capture";
             return Err(Refusal::new(CUresult::CUDA_ERROR_STREAM_CAPTURE_ISOLATION, reason));

@@ -10,6 +10,8 @@ exports! {
         prefetchSimVersion;
     event: cuEventCreate, cuEventDestroy_v2, cuEventRecord, cuEventQuery, cuEventSynchronize,
         cuEventElapsedTime, cuEventElapsedTime_v2, cuStreamWaitEvent;
+    graph: cuStreamIsCapturing, cuStreamBeginCapture_v2, cuStreamEndCapture,
+        cuGraphInstantiateWithFlags, cuGraphLaunch, cuGraphDestroy, cuGraphExecDestroy;
     launch: cuModuleLoad, cuModuleLoadData, cuModuleUnload, cuModuleGetFunction,
         cuFuncSetAttribute, cuLaunchKernel, cuLaunchCooperativeKernel,
         cuOccupancyMaxActiveBlocksPerMultiprocessor,
@@ -22,6 +24,5 @@ exports! {
         cuMemPoolTrimTo;
     status: cuGetErrorName, cuGetErrorString;
     stream: cuStreamCreate, cuStreamCreateWithPriority, cuCtxGetStreamPriorityRange,
-        cuStreamDestroy_v2, cuStreamSynchronize, cuStreamQuery, cuStreamIsCapturing,
-        cuStreamGetId, cuStreamBeginCapture_v2, cuStreamEndCapture;
+        cuStreamDestroy_v2, cuStreamSynchronize, cuStreamQuery, cuStreamGetId;
 }

@@ -10,6 +10,7 @@ mod batch;
 mod copy;
 mod device;
 mod event;
+mod graph;
 mod launch;
 mod managed;
 mod memory;

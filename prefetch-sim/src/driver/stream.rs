@@ -47,7 +47,7 @@ pub(super) extern "C" fn cuStreamDestroy_v2(stream: Handle) -> CUresult {
 
 /// The end of a lane, for the host to wait for or ask after.
 pub(super) fn awaitable_tail(gpu: &Gpu, lane: usize) -> Outcome<Mark> {
-    if gpu.streams.lanes[lane].capturing {
+    if gpu.streams.lanes[lane].capture.is_some() {
         let reason = "the host cannot wait for a stream that is being captured";
         return Err(Refusal::new(CUresult::CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, reason));
     }
@@ -70,36 +70,4 @@ pub(super) extern "C" fn cuStreamGetId(stream: Handle, id: Out<u64>) -> CUresult
     on_stream(stream, "cuStreamGetId", |_, lane| {
         put(id, if stream.0 > 2 { stream.0 } else { !lane } as u64)
     })
-}
-
-pub(super) extern "C" fn cuStreamIsCapturing(stream: Handle, status: Out<c_uint>) -> CUresult {
-    on_stream(stream, "cuStreamIsCapturing", |gpu, lane| {
-        put(status, gpu.streams.lanes[lane].capturing.into())
-    })
-}
-
-pub(super) extern "C" fn cuStreamBeginCapture_v2(stream: Handle, _mode: c_uint) -> CUresult {
-    on_stream(stream, "cuStreamBeginCapture", |gpu, lane| {
-        if stream.0 <= 1 {
-            let reason = "the legacy default stream cannot be captured";
-            return Err(Refusal::new(CUresult::CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, reason));
-        }
-        set_capturing(gpu, lane, true)
-    })
-}
-
-/// Gives no graph: what was captured is dropped.
-pub(super) extern "C" fn cuStreamEndCapture(stream: Handle, graph: Out<usize>) -> CUresult {
-    on_stream(stream, "cuStreamEndCapture", |gpu, lane| {
-        set_capturing(gpu, lane, false)?;
-        put(graph, 0)
-    })
-}
-
-fn set_capturing(gpu: &mut Gpu, lane: usize, capturing: bool) -> Outcome {
-    if std::mem::replace(&mut gpu.streams.lanes[lane].capturing, capturing) == capturing {
-        let reason = "a capture begins once and ends once";
-        return Err(Refusal::new(CUresult::CUDA_ERROR_ILLEGAL_STATE, reason));
-    }
-    Ok(())
 }

@@ -75,6 +75,7 @@ pub(crate) struct Gpu {
     pub kernels: Kernels,
     pub streams: streams::Streams,
     pub events: HashMap<usize, Event>,
+    pub graphs: HashMap<usize, Vec<Work>>,
     pub timeline: timeline::Timeline,
     pub log: FaultLog,
     pub prefetches: VecDeque<Prefetch>,
@@ -97,6 +98,7 @@ impl Gpu {
             kernels: Kernels::default(),
             streams: streams::Streams::new(),
             events: HashMap::new(),
+            graphs: HashMap::new(),
             timeline: Default::default(),
             log: FaultLog::default(),
             prefetches: VecDeque::new(),
@@ -142,9 +144,11 @@ impl Gpu {
         self.issue_after(lane, work, None)
     }
 
-    /// Queues work, and returns the point just after it. Captured work never runs.
-    pub fn issue_after(&mut self, lane: usize, work: Work, awaited: Option<&Mark>) -> Mark {
-        let work = if self.streams.lanes[lane].capturing { Work::Order } else { work };
+    /// Queues work, and returns the point just after it. Captured work is only noted.
+    pub fn issue_after(&mut self, lane: usize, mut work: Work, awaited: Option<&Mark>) -> Mark {
+        if let Some(capture) = &mut self.streams.lanes[lane].capture {
+            capture.push(std::mem::replace(&mut work, Work::Order));
+        }
         let mut clock = self.host.clone();
         let mut after = Vec::new();
         for earlier in self.streams.predecessors(lane).chain(awaited) {

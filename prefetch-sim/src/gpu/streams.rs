@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::thread::{self, ThreadId};
 use std::time::Duration;
 
-use super::Clock;
 use super::queue::Finish;
+use super::{Clock, Work};
 use crate::error::{Outcome, Refusal};
 
 /// The lane of the legacy default stream.
@@ -31,7 +31,8 @@ pub(crate) struct Lane {
     /// Whether it synchronises with the legacy default stream.
     blocking: bool,
     destroyed: bool,
-    pub capturing: bool,
+    /// The work that it has recorded, while it is capturing a graph.
+    pub capture: Option<Vec<Work>>,
 }
 
 pub(crate) struct Streams {

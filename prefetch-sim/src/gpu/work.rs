@@ -8,6 +8,7 @@ use crate::fault::FaultLog;
 use crate::kernel::Launch;
 use crate::memory::{Access, Memory};
 
+#[derive(Clone)]
 pub(crate) enum Work {
     /// An event's record, or a wait for one.
     Order,
@@ -30,12 +31,14 @@ pub(crate) enum Work {
     Launch(Launch),
 }
 
+#[derive(Clone)]
 pub(crate) enum Source {
     Allocated(Range<usize>),
     /// Pageable host memory, as it was at the call.
     Staged(Vec<u8>),
 }
 
+#[derive(Clone)]
 pub(crate) enum Target {
     Allocated(Range<usize>),
     /// The address of pageable host memory. Its owner is blocked in the call until the copy has run.

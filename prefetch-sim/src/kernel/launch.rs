@@ -33,11 +33,13 @@ impl Grid {
 }
 
 /// A range that a kernel was given by `&`.
+#[derive(Clone)]
 pub(crate) struct ReadOnly {
     pub range: Range<usize>,
     pub column: String,
 }
 
+#[derive(Clone)]
 pub(crate) struct Launch {
     pub kernel: Arc<Kernel>,
     grid: Grid,

@@ -79,6 +79,10 @@ impl<R: Ranking> Ranking for Deferred<R> {
         self.caught_up().charge(bytes);
     }
 
+    fn resize(&mut self, bytes: usize) {
+        self.caught_up().resize(bytes);
+    }
+
     fn victim(&mut self) -> Option<Forecast> {
         self.caught_up().victim()
     }

@@ -85,6 +85,9 @@ pub trait Ranking: Send {
     /// Notes bytes that the policy answers for: loaded for a launch, or ahead of one.
     fn charge(&mut self, _bytes: usize) {}
 
+    /// Notes that there is now room for so many bytes.
+    fn resize(&mut self, _bytes: usize) {}
+
     /// The time of the latest launch.
     fn now(&self) -> u64;
 

@@ -175,6 +175,10 @@ impl<R: Ranking> Ranking for Planned<R> {
         self.fallback.charge(bytes);
     }
 
+    fn resize(&mut self, bytes: usize) {
+        self.fallback.resize(bytes);
+    }
+
     fn now(&self) -> u64 {
         if self.has_plans() { self.now } else { self.fallback.now() + UNDECLARED }
     }

@@ -148,6 +148,11 @@ impl Ranking for Auto {
         self.shadow.spend(bytes);
     }
 
+    fn resize(&mut self, bytes: usize) {
+        self.burst_bytes = bytes / BURSTS_PER_BUDGET;
+        self.shadow.resize(bytes);
+    }
+
     fn now(&self) -> u64 {
         self.now.launch
     }

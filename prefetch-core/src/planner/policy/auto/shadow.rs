@@ -34,6 +34,11 @@ impl Shadow {
         Self { budget, held, held_bytes: 0, oldest: None, newest: None, credit: 0 }
     }
 
+    pub fn resize(&mut self, budget: usize) {
+        self.budget = budget;
+        self.trim();
+    }
+
     pub fn holds(&self, block: BlockId) -> bool {
         self.held.contains_key(block)
     }

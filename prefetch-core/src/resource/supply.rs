@@ -1,13 +1,18 @@
 //! A resource as the host uses it. A resource's memory is ready only when its stream gets there,
-//! but the host writes a new home at once.
+//! but the host writes a new buffer at once.
 
 use std::sync::Arc;
 
 use cudarc::driver::sys::CUdeviceptr;
 use cudarc::driver::{CudaContext, CudaStream};
 
+use super::Resource;
 use crate::Result;
-use crate::resource::Resource;
+
+/// Memory that the host can address, and that lives as long as this does.
+pub trait HostMemory: Send + Sync {
+    fn start(&self) -> *mut u8;
+}
 
 #[derive(Clone)]
 pub struct Supply {

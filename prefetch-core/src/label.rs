@@ -1,0 +1,37 @@
+//! What a buffer is called in messages and profiles.
+
+use std::fmt;
+
+use parking_lot::RwLock;
+
+use crate::Bytes;
+
+/// Shared by all who speak of a buffer, since its column may be named at any time.
+#[derive(Debug)]
+pub struct Label {
+    pub bytes: usize,
+    name: RwLock<Option<Box<str>>>,
+}
+
+impl Label {
+    pub fn new(bytes: usize) -> Self {
+        Self { bytes, name: RwLock::new(None) }
+    }
+
+    pub fn name(&self) -> Option<String> {
+        self.name.read().as_deref().map(String::from)
+    }
+
+    pub fn set_name(&self, name: &str) {
+        *self.name.write() = Some(name.into());
+    }
+}
+
+impl fmt::Display for Label {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &*self.name.read() {
+            Some(name) => write!(f, "`{}`", name.escape_debug()),
+            None => write!(f, "an unnamed column of {}", Bytes(self.bytes)),
+        }
+    }
+}

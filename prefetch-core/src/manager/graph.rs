@@ -1,0 +1,130 @@
+//! CUDA graphs. A graph keeps the addresses that it captured, so its columns are locked in place.
+
+use std::fmt;
+use std::sync::Arc;
+
+use cudarc::driver::sys::CUgraphInstantiate_flags;
+use cudarc::driver::{CudaGraph, CudaStream, result};
+
+use super::holders::Purpose;
+use super::{Manager, Pin, Site, SpillLock, State};
+use crate::order::Lane;
+use crate::planner::{Access, PerUse, Use};
+use crate::{Error, Key, Result, driver};
+
+/// What the launches of a graph take.
+#[derive(Default)]
+pub(super) struct Captured {
+    uses: Vec<Use>,
+    locks: Vec<SpillLock>,
+}
+
+/// Ends a capture, also when its closure fails or panics.
+struct Capture<'a> {
+    manager: &'a Manager,
+    stream: Arc<CudaStream>,
+}
+
+impl Capture<'_> {
+    fn take(&self) -> Option<Captured> {
+        self.manager.0.captures.lock().remove(&self.stream.cu_stream().addr())
+    }
+}
+
+impl Drop for Capture<'_> {
+    fn drop(&mut self) {
+        if self.take().is_some() {
+            let _ = driver::abandon_capture(&self.stream);
+        }
+    }
+}
+
+impl Manager {
+    /// Captures what `record` queues on the stream that it is given. Each column that its launches
+    /// and guards take is loaded, and pinned for the graph's life.
+    ///
+    /// # Errors
+    /// Those of `record`, in which a launch fails if its columns do not fit the budget beside those
+    /// before it; and if nothing was captured, or the driver fails.
+    pub fn capture<E: From<Error>>(
+        &self,
+        record: impl FnOnce(&Arc<CudaStream>) -> Result<(), E>,
+    ) -> Result<Graph, E> {
+        // On a stream with earlier work, an eviction might record an event inside the capture.
+        let stream = driver::begin_capture(&self.0.context).map_err(Error::from)?;
+        self.0.captures.lock().insert(stream.cu_stream().addr(), Captured::default());
+        let capture = Capture { manager: self, stream };
+
+        record(&capture.stream)?;
+        let captured = capture.take().unwrap_or_default();
+        let graph = capture.stream.end_capture(CUgraphInstantiate_flags(0)).map_err(Error::from)?;
+        let graph = graph.ok_or_else(|| Error::InvalidArgument("nothing was captured".into()))?;
+        Ok(Graph { manager: self.clone(), graph, captured })
+    }
+
+    /// Where `uses` are for good, if `stream` is that of a [`capture`](Self::capture).
+    pub(super) fn captured_pins(
+        &self,
+        site: Site,
+        uses: &[Use],
+        stream: &CudaStream,
+    ) -> Option<Result<PerUse<Pin>>> {
+        let handle = stream.cu_stream().addr();
+        self.0.captures.lock().get(&handle)?;
+        Some(self.lock(site, Purpose::Graph, uses).map(|lock| {
+            let mut captures = self.0.captures.lock();
+            let captured = captures.entry(handle).or_default();
+            captured.locks.push(lock);
+            // All of it is resident, so there is no load for a write-only view to save.
+            let access =
+                |used: &Use| if used.access.writes() { Access::Write } else { Access::Read };
+            captured.uses.extend(uses.iter().map(|used| Use { access: access(used), ..*used }));
+            drop(captures);
+
+            let State { planner, store, .. } = &mut *self.0.state.lock();
+            let pin = |&used: &Use| {
+                let block = planner.whole_block(used.buffer);
+                Pin { used, block, base: store.on_device(used.buffer, block).base }
+            };
+            uses.iter().map(pin).collect()
+        }))
+    }
+}
+
+/// A CUDA graph over columns, which stay pinned while it lives; see [`Manager::capture`].
+pub struct Graph {
+    manager: Manager,
+    graph: CudaGraph,
+    captured: Captured,
+}
+
+impl Graph {
+    /// Queues the graph. It is ordered against other uses of its columns, as one launch would be.
+    ///
+    /// # Errors
+    /// If one of its columns has been dropped, or the driver fails.
+    ///
+    /// # Safety
+    /// As for each launch in it. It borrows nothing, so during this call its columns must be left as
+    /// those launches borrowed them: no guard or other thread may use one that it writes, or write
+    /// or drop one that it reads.
+    pub unsafe fn launch(&self, stream: &Arc<CudaStream>) -> Result<()> {
+        let (manager, uses) = (&self.manager, &self.captured.uses);
+        let state = manager.0.state.lock();
+        if !uses.iter().all(|used| state.planner.contains(used.buffer)) {
+            let message = "a column of this graph has been dropped or has grown; capture it again";
+            return Err(Error::InvalidArgument(message.into()));
+        }
+        drop(state);
+        manager.with_pinned("graph", Key::Launch, uses, Lane::of(stream), |_, stream| {
+            // SAFETY: the columns are where they were captured, and the caller vouches for the rest.
+            Ok(unsafe { result::graph::launch(self.graph.cu_graph_exec(), stream.cu_stream()) }?)
+        })
+    }
+}
+
+impl fmt::Debug for Graph {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Graph").field("manager", &self.manager).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,88 @@
+//! What a call on managed memory tells the driver, on top of the planner's moves.
+
+use cudarc::driver::CudaStream;
+
+use super::pin::Call;
+use super::{Manager, State};
+use crate::backend::{Managed, prefetch_merged};
+use crate::driver::{self, Toward};
+use crate::planner::{Access, PerUse, Use};
+use crate::settings::Key;
+use crate::{Result, telemetry};
+
+/// Moving fewer bytes costs less than the calls that would avoid it.
+const DISCARDED_FROM: usize = 64 << 10;
+
+impl Manager {
+    /// Asks for exactly the pinned bytes, even if the planner believes them to be there: the driver
+    /// may have moved them, and a prefetch is also what keeps it from evicting them next.
+    pub(super) fn prefetch(
+        &self,
+        call: &Call<'_>,
+        hint: Key,
+        rehearse: impl FnOnce(&CudaStream) -> Result<()>,
+    ) -> Result<()> {
+        let uses = call.pins.iter().map(|pin| pin.used);
+        if hint != Key::Allocate {
+            self.0.audit.note_prefetch(uses.clone());
+        }
+        let bytes = uses.clone().map(|used| used.span.len()).sum();
+        let _range = telemetry::activity("prefetch", &call.site, bytes);
+        self.drop_overwritten(call, rehearse)?;
+        // A kernel that wrote a read-mostly copy would fault. The advice ends outside the lock.
+        for used in uses.filter(|used| used.access.writes()) {
+            let advice = self.0.state.lock().managed().take_read_mostly(used.buffer);
+            drop(advice);
+        }
+        let ranges =
+            call.pins.iter().map(|pin| (pin.used.buffer, pin.start(), pin.used.span.len()));
+        let log = |bytes, toward| self.log(call.site, bytes, toward);
+        // SAFETY: the ranges are pinned managed memory, and their uses will be noted on this stream.
+        Ok(unsafe { prefetch_merged(ranges, Toward::Device, call.lane.stream(), log) }?)
+    }
+
+    /// Discards the old values of write-only views, so that their pages move with no copy.
+    ///
+    /// That must precede the kernel, yet a launch that is refused must lose nothing. So the work is
+    /// first captured in a graph that never runs, for which the driver makes the same checks.
+    fn drop_overwritten(
+        &self,
+        call: &Call<'_>,
+        rehearse: impl FnOnce(&CudaStream) -> Result<()>,
+    ) -> Result<()> {
+        let uses = || call.pins.iter().map(|pin| pin.used);
+        let is_worth_it =
+            |used: &Use| used.access == Access::Overwrite && used.span.len() >= DISCARDED_FROM;
+        let mut dead: PerUse<_> = uses().filter(is_worth_it).collect();
+        if dead.is_empty() {
+            return Ok(());
+        }
+        let mut state = self.0.state.lock();
+        dead.retain(|used| state.planner.needs_saved(used.buffer, used.span));
+        if dead.is_empty() || !state.managed().can_discard() {
+            return Ok(());
+        }
+        drop(state);
+
+        let stage = driver::begin_capture(&self.0.context)?;
+        let (rehearsed, ended) = (rehearse(&stage), driver::abandon_capture(&stage));
+        rehearsed.and(ended.map_err(Into::into))?;
+        dead.into_iter().try_for_each(|used| self.discard_pages(used, Some(call.lane.stream())))
+    }
+
+    /// Tells the driver that some bytes, which the caller has to itself, are dead. Their next use
+    /// waits for that, and so does `stream`.
+    pub(super) fn discard_pages(&self, dead: Use, stream: Option<&CudaStream>) -> Result<()> {
+        let discard = self.0.state.lock().managed().discard(dead.buffer, dead.span)?;
+        // SAFETY: the bytes are borrowed exclusively until the fence is noted.
+        let done = unsafe { discard.issue() }?;
+        self.0.state.lock().managed().on_device(dead.buffer).hazards.note(&done, Access::Write);
+        Ok(stream.map_or(Ok(()), |stream| done.delay(stream))?)
+    }
+}
+
+impl State {
+    fn managed(&mut self) -> &mut Managed {
+        self.store.managed().expect("this is managed memory")
+    }
+}
