@@ -247,6 +247,12 @@ impl Simulator {
         };
         self.gpu.lock().injections.add(call, n, status);
     }
+
+    /// Withdraws the failures whose turn has not come, and returns how many there were. A test that
+    /// walks `n` through a workload has reached its end when one is left.
+    pub fn cancel_failures(&self) -> usize {
+        self.gpu.lock().injections.cancel()
+    }
 }
 
 impl fmt::Debug for Simulator {

@@ -142,6 +142,10 @@ impl Holders {
         self.line.iter_mut().for_each(|waiter| waiter.is_asleep = false);
     }
 
+    pub fn waiting(&self) -> usize {
+        self.line.len()
+    }
+
     pub fn leave_line(&mut self) {
         self.line.retain(|waiter| waiter.thread != thread::current().id());
     }

@@ -16,6 +16,8 @@ mod raw;
 mod read;
 mod repeat;
 mod room;
+#[cfg(test)]
+mod schedules;
 mod stats;
 mod tiers;
 mod unified;

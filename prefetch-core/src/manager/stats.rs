@@ -46,6 +46,8 @@ pub struct Stats {
     pub peak_disk_bytes: u64,
     /// The memory of the host tier that the system would not pin, which is slower.
     pub pageable_bytes: u64,
+    /// The threads that are waiting for room now.
+    pub waiting_threads: usize,
     /// In columns that are [exposed](crate::Column::expose), and so can never be spilled.
     pub exposed_bytes: u64,
     /// Each of those columns, with [`StatsLevel::Exposures`].
@@ -81,6 +83,7 @@ impl Manager {
             to_host_bytes: traffic.to_host_bytes,
             device_bytes: planner.resident_bytes() as u64,
             peak_device_bytes: traffic.peak_device_bytes,
+            waiting_threads: holders.waiting(),
             exposed_bytes,
             exposures,
             ..Stats::default()

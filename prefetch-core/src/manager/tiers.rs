@@ -48,6 +48,20 @@ impl Manager {
         Ok(uses.into_iter().map(|used| state.tier_of(used)).max().unwrap_or_default())
     }
 
+    /// The most that its columns may take of a tier: the budget, the host limit or the disk limit.
+    /// It is 0 for a tier that this kind of memory lacks, or whose folder cannot be used. Managed
+    /// memory has no host limit.
+    pub fn limit(&self, tier: Tier) -> usize {
+        let spilled = self.0.state.lock().store.tier().map(|host| (host.limit(), host.disk()));
+        match (tier, spilled.filter(|_| self.0.memory == Memory::Spill)) {
+            (Tier::Device, _) => self.budget(),
+            (Tier::Host, Some((limit, _))) => limit,
+            (Tier::Disk, Some((_, disk))) => disk.limit(),
+            (Tier::Host, None) if self.0.memory == Memory::Managed => usize::MAX,
+            (Tier::Host | Tier::Disk, None) => 0,
+        }
+    }
+
     /// Every buffer that is not empty, whoever owns it. A column has one for each of its data,
     /// validity, offsets and children.
     pub fn buffers(&self) -> Vec<BufferInfo> {

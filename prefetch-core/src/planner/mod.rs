@@ -89,6 +89,8 @@ struct Block {
     advice: Option<Advice>,
     /// What the latest launch did with it, which look-ahead expects the next to repeat.
     last_use: Option<Use>,
+    /// Whether its write-back has begun, and has stalled or failed.
+    is_half_saved: bool,
     /// Its key in [`Unsaved`].
     written: Option<u64>,
 }
@@ -227,6 +229,7 @@ impl Planner {
             staged: false,
             advice: None,
             last_use: None,
+            is_half_saved: false,
             written: None,
         });
         if span.len() == self.buffers[buffer].bytes {

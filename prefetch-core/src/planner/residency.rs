@@ -1,5 +1,6 @@
 //! Moves bytes into and out of blocks, and keeps track of where each is current.
 
+use super::hints::Advice;
 use super::{Action, BlockId, BufferId, Move, Mover, PerUse, Planner, Span, Use};
 
 impl Planner {
@@ -107,6 +108,7 @@ impl Planner {
         let changed = self.changed(buffer, span).filter(|&(_, holder)| holder == id);
         let pages = changed.flat_map(|(span, _)| span.pages(mover.page_bytes()));
         for span in pages.collect::<PerUse<_>>() {
+            self.blocks[id].is_half_saved = true;
             self.carry_out(Action::WriteBack, id, span, mover)?;
             self.traffic.to_host_bytes =
                 self.traffic.to_host_bytes.saturating_add(span.len() as u64);
@@ -124,6 +126,8 @@ impl Planner {
         mover: &mut M,
     ) -> Result<(), M::Error> {
         self.unstage(id);
+        // What the user has given up is not loaded ahead either, until it is used again.
+        let is_unwanted = self.blocks[id].advice == Some(Advice::Unwanted);
         self.advise(id, None);
         self.note_saved(id);
         let block = &mut self.blocks[id];
@@ -139,7 +143,7 @@ impl Planner {
         self.resident_bytes -= block.bytes;
         self.fresh.remove(&(block.rank, id));
         self.ranking.set_resident(id, false);
-        self.set_parked(id, action == Action::Release);
+        self.set_parked(id, action == Action::Release || is_unwanted);
         self.carry_out(action, id, span, mover)
     }
 

@@ -66,6 +66,13 @@ impl Planner {
         !self.missing(Use { buffer: id, span, access: Access::Read }).is_empty()
     }
 
+    /// Whether the saved copy of `span` can go. Not if that would undo a write-back that is under way.
+    pub fn can_spare_saved(&self, id: BufferId, span: Span) -> bool {
+        let mut holders = self.buffers[id].on_device.overlapping(span.range());
+        let is_under_way = holders.any(|(_, &block)| self.blocks[block].is_half_saved);
+        !self.needs_saved(id, span) && !(is_under_way && self.has_saved(id, span))
+    }
+
     /// Whether any byte of the saved copy of `span` is current.
     pub fn has_saved(&self, id: BufferId, span: Span) -> bool {
         self.buffers[id].saved.overlaps(&span.range())
@@ -97,6 +104,7 @@ impl Planner {
     }
 
     pub(super) fn note_saved(&mut self, id: BlockId) {
+        self.blocks[id].is_half_saved = false;
         if let Some(written) = self.blocks[id].written.take() {
             self.unsaved.blocks.remove(&(written, id));
             self.unsaved.bytes -= self.blocks[id].bytes;

@@ -109,6 +109,8 @@ impl Disk {
         let folder = self.folder.as_ref().unwrap_or(&default);
         let open = || {
             let file = tempfile::tempfile_in(folder)?;
+            #[cfg(unix)]
+            file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o600))?;
             let (space, is_memory) = system::disk(&file)?;
             if is_memory && self.folder.is_none() {
                 return Err(io::Error::other("it is in RAM, and so is used only if it is named"));

@@ -51,6 +51,8 @@ pub enum Io {
 pub enum Standing {
     /// The device has it too.
     Resident,
+    /// Both the device and the disk have it. It may be streaming through.
+    Loaded,
     /// The disk has it too.
     Stored,
     /// It must be written first.
@@ -90,8 +92,8 @@ impl Page {
             Self { frame: None, .. } | Self { io: Some(_), .. } => return None,
             Self { summoned: Some(time), .. } => return Some((Standing::Summoned, *time)),
             Self { is_placed: true, .. } => Standing::Placed,
-            Self { is_resident: true, extent: Some(_), .. }
-            | Self { is_resident: true, was_given_up: false, .. } => Standing::Resident,
+            Self { is_resident: true, extent: Some(_), .. } => Standing::Loaded,
+            Self { is_resident: true, was_given_up: false, .. } => Standing::Resident,
             Self { extent: Some(_), .. } => Standing::Stored,
             Self { extent: None, .. } => Standing::Sole,
         };

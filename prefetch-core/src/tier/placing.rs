@@ -32,6 +32,8 @@ impl HostTier {
 
     /// Leaves saved bytes on the disk alone. A failure shows when the need is served.
     pub fn demote(&mut self, buffer: BufferId, span: Span) -> Result<(), Need> {
+        // Reading ahead would fetch them again.
+        self.trail.is_kept = false;
         let mut ids = self.pages_of(buffer, span);
         ids.retain(|&id| match &self.pages[id] {
             page if page.frame.is_none() => false,

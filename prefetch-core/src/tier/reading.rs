@@ -23,7 +23,7 @@ pub struct Trail {
     /// The latest page to be loaded that came from the disk.
     loaded: Option<PageId>,
     /// Whether that was expected.
-    is_kept: bool,
+    pub is_kept: bool,
     /// For how long it had been unused.
     pub interval: Option<u64>,
 }
@@ -98,7 +98,9 @@ impl HostTier {
             if page.frame.is_some() || page.extent.is_none() || page.failure.is_some() {
                 continue;
             }
-            let is_enough = self.pages.tally().summoned_bytes >= self.window_bytes();
+            // While the disk takes no more, every free frame is one that a caller has fought for.
+            let is_enough =
+                self.pages.tally().summoned_bytes >= self.window_bytes() || self.failure.is_some();
             // A failure is dropped. If it matters, the launch that needs the page says so.
             if is_enough || !matches!(self.start_read(id), Ok(None)) {
                 return;

@@ -172,7 +172,7 @@ impl HostTier {
         let idle = choices.iter().copied().find(|&id| self.pages.hazards(id).is_idle());
         let Some(id) = idle.or(choices.first().copied()) else { return Ok(Shed::Impossible) };
         let page = &self.pages[id];
-        let is_needed = planner.needs_saved(id.0, page.span);
+        let is_needed = !planner.can_spare_saved(id.0, page.span);
         if page.is_resident && is_needed {
             self.pages.update(id, |page| page.is_resident = false);
             return Ok(Shed::Progress);
@@ -200,10 +200,11 @@ impl HostTier {
             self.trail.interval.is_some_and(|interval| self.clock - used > 2 * interval)
         };
         let is_last_resort = is_urgent && self.pages.tally().transfers == 0;
-        let classes: [&mut dyn Iterator<Item = (u64, PageId)>; 7] = [
+        let classes: [&mut dyn Iterator<Item = (u64, PageId)>; 8] = [
             &mut oldest(Standing::Resident),
             &mut oldest(Standing::Stored).take_while(is_stale),
             &mut oldest(Standing::Sole).take_while(is_stale).filter(|_| self.failure.is_none()),
+            &mut oldest(Standing::Loaded),
             &mut newest(Standing::Stored),
             &mut newest(Standing::Sole),
             &mut oldest(Standing::Placed).take_while(|_| is_urgent),
@@ -219,14 +220,14 @@ impl HostTier {
         for id in self.pages.ids() {
             let page = &self.pages[id];
             let (has_frame, has_extent) = (page.frame.is_some(), page.extent.is_some());
-            let is_spare = (has_frame || has_extent) && !planner.needs_saved(id.0, page.span);
+            let is_spare = (has_frame || has_extent) && planner.can_spare_saved(id.0, page.span);
             if !is_spare && !(has_frame && has_extent) {
                 continue;
             }
             if let in_use @ Shed::InUse(_) = self.take_frame(id)? {
                 return Ok(in_use);
             }
-            if self.give_up(id, planner) && has_extent {
+            if is_spare && self.give_up(id, planner) && has_extent {
                 self.failure = None;
             }
             outcome = Shed::Progress;

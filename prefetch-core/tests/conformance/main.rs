@@ -5,11 +5,15 @@ mod audit;
 mod budget;
 mod chunks;
 mod columns;
+mod control;
+mod graphs;
 mod guards;
 mod hints;
 mod launch_sites;
 mod model;
 #[path = "../rig/mod.rs"]
 mod rig;
+mod room;
 mod streams;
 mod threads;
+mod tiers;

@@ -1,14 +1,24 @@
-//! Random work on several streams, against plain vectors.
+//! Random work on several threads and streams, against plain vectors.
+//!
+//! The long forms are `#[ignore]`d: run them by name, with `--ignored`.
 
 use std::ops::Range;
+use std::sync::Arc;
+use std::thread;
+use std::time::{Duration, Instant};
 
+use cudarc::driver::CudaStream;
 use fastrand::Rng;
-use prefetch_core::{Column, Result};
+use prefetch_core::{
+    Column, DataPrefetch, Error, ManagerBuilder, Memory, Policy, Result, Tier, WriteBack,
+};
+use prefetch_sim::Simulator;
 
-use crate::rig::{Rig, count_from, oversubscribed, plus};
+use crate::rig::{Rig, count_from, on_gpu, plus, run_with};
 
-const BUDGET: usize = 48 << 10;
-/// Two launches' views of this many rows, padded, always fit the budget.
+const BUDGET: usize = 64 << 10;
+const HOST_LIMIT: usize = 128 << 10;
+/// Two views of this many rows, padded, fit the lowest budget that is set.
 const MOST_ROWS: usize = 4000;
 
 struct Twin {
@@ -18,14 +28,16 @@ struct Twin {
 
 impl Twin {
     /// Some are larger than the budget.
-    fn new(rig: &Rig, rng: &mut Rng) -> Result<Self> {
+    fn new(rig: &Rig, stream: &Arc<CudaStream>, rng: &mut Rng) -> Result<Self> {
         let len = [700, 3000, MOST_ROWS, 20_000][rng.usize(..4)];
-        let (manager, stream) = (&rig.manager, &rig.stream);
-        if rng.bool() {
-            return Ok(Self { column: Column::zeros(manager, stream, len)?, values: vec![0; len] });
-        }
         let values = count_from(rng.u32(..1000), len);
-        Ok(Self { column: Column::from_slice(manager, stream, &values)?, values })
+        Ok(match rng.u8(..3) {
+            0 => Self { column: Column::zeros(&rig.manager, stream, len)?, values: vec![0; len] },
+            1 if len <= MOST_ROWS => {
+                Self { column: Column::adopt(&rig.manager, stream.clone_htod(&values)?)?, values }
+            }
+            _ => Self { column: Column::from_slice(&rig.manager, stream, &values)?, values },
+        })
     }
 
     fn some_rows(&self, len: usize, rng: &mut Rng) -> Range<usize> {
@@ -34,55 +46,149 @@ impl Twin {
     }
 }
 
-fn play(rig: &Rig, seed: u64) -> Result<()> {
-    let rng = &mut Rng::with_seed(seed);
-    let streams = [rig.stream.clone(), rig.context.new_stream()?, rig.context.default_stream()];
-    let mut twins = (0..8).map(|_| Twin::new(rig, rng)).collect::<Result<Vec<_>>>()?;
-    for _ in 0..400 {
-        let stream = &streams[rng.usize(..3)];
-        rng.shuffle(&mut twins);
+/// One thread, with columns and streams of its own, and a column that all of them read.
+struct Player<'a> {
+    rig: &'a Rig,
+    shared: &'a Twin,
+    streams: [Arc<CudaStream>; 3],
+    twins: Vec<Twin>,
+    rng: Rng,
+}
+
+impl Player<'_> {
+    fn step(&mut self) -> Result<()> {
+        let Self { rig, streams, twins, rng, .. } = self;
+        let (manager, stream) = (&rig.manager, &streams[rng.usize(..3)]);
+        rng.shuffle(twins);
         let [a, b, ..] = &mut twins[..] else { unreachable!() };
+        let b = if rng.bool() { b } else { self.shared };
         let most = a.values.len().min(b.values.len()).min(MOST_ROWS);
         let len = if rng.bool() { most } else { rng.usize(..most) };
         let (rows, other_rows) = (a.some_rows(len, rng), b.some_rows(len, rng));
-        match rng.u8(..9) {
-            0..=2 => {
-                rig.add(
-                    stream,
-                    a.column.slice_mut(rows.clone()),
-                    b.column.slice(other_rows.clone()),
-                )?;
-                let sums = plus(&a.values[rows.clone()], &b.values[other_rows]);
+        let tier = [Tier::Device, Tier::Host, Tier::Disk][rng.usize(..3)];
+        let (source, terms) = (b.column.slice(other_rows.clone()), &b.values[other_rows]);
+        match rng.u8(..16) {
+            0..=3 => {
+                rig.add(stream, a.column.slice_mut(rows.clone()), source)?;
+                let sums = plus(&a.values[rows.clone()], terms);
                 a.values[rows].copy_from_slice(&sums);
             }
-            3 => {
+            4 => {
                 let first = rng.u32(..1000);
                 rig.fill(stream, a.column.slice_mut(rows.clone()).overwrite(), first)?;
                 a.values[rows].copy_from_slice(&count_from(first, len));
             }
-            4 if len > 0 => {
-                let source = b.column.slice(other_rows.clone()).data_prefetch(stream)?;
-                let mut target = a.column.slice_mut(rows.clone()).data_prefetch(stream)?;
+            5 if len > 0 => {
+                let (source, mut target) =
+                    (source, a.column.slice_mut(rows.clone())).data_prefetch(stream)?;
                 streams[rng.usize(..3)].memcpy_dtod(&source, &mut target)?;
-                a.values[rows].copy_from_slice(&b.values[other_rows]);
+                a.values[rows].copy_from_slice(terms);
             }
-            5 => rig.manager.will_need(a.column.slice(rows))?,
-            6 => rig.manager.wont_need(a.column.slice(rows))?,
-            7 => *a = Twin::new(rig, rng)?,
-            _ => assert_eq!(
-                a.column.slice(rows.clone()).to_vec(stream)?,
-                a.values[rows],
-                "seed {seed}"
-            ),
+            6 => manager.will_need(a.column.slice(rows))?,
+            7 => manager.wont_need(a.column.slice(rows))?,
+            8 => *a = Twin::new(rig, stream, rng)?,
+            9 => may_be_refused(manager.move_to(a.column.slice(rows), tier))?,
+            10 => {
+                // Any thread's, which its owner may be using or dropping just now.
+                let buffers = manager.buffers();
+                may_be_refused(buffers[rng.usize(..buffers.len())].move_to(tier))?;
+            }
+            11 => match rng.u8(..3) {
+                0 => manager.set_budget(rng.usize(BUDGET * 3 / 4..=BUDGET))?,
+                1 => drop(manager.spill_bytes(rng.usize(..BUDGET))?),
+                _ => {
+                    let _room = manager.reserve(4 * MOST_ROWS, Duration::MAX)?;
+                    drop(Column::<u32>::zeros(manager, stream, len)?);
+                }
+            },
+            12 => assert!(source.to_vec(stream)? == terms),
+            _ => assert!(a.column.slice(rows.clone()).to_vec(stream)? == a.values[rows]),
         }
+        let stats = manager.stats();
+        assert!(stats.peak_device_bytes <= BUDGET as u64, "{stats}");
+        rig.check_spill_limits();
+        Ok(())
     }
-    for twin in twins {
-        assert_eq!(twin.column.to_vec(&rig.stream)?, twin.values, "seed {seed}");
+}
+
+/// A move is refused if the column is pinned or too large, or if there is no such tier.
+fn may_be_refused(outcome: Result<()>) -> Result<()> {
+    match outcome {
+        Err(Error::InvalidArgument(_) | Error::OverBudget { .. } | Error::Unsupported(_)) => Ok(()),
+        Err(Error::OutOfMemory { advice, .. }) if advice.contains("move_to") => Ok(()),
+        outcome => outcome,
     }
-    Ok(())
+}
+
+/// Each thread goes on while `goes_on` says so of the number of its steps. Returns the sum of those.
+fn play(rig: &Rig, seed: u64, threads: u64, goes_on: impl Fn(u64) -> bool + Sync) -> Result<u64> {
+    let shared = &Twin::new(rig, &rig.stream, &mut Rng::with_seed(seed))?;
+    let play = |thread| -> Result<u64> {
+        let mut rng = Rng::with_seed(seed << 8 | thread);
+        let streams = [rig.stream.clone(), rig.context.new_stream()?, rig.context.default_stream()];
+        let twins = (0..6).map(|_| Twin::new(rig, &streams[1], &mut rng)).collect::<Result<_>>()?;
+        let (mut player, mut steps) = (Player { rig, shared, streams, twins, rng }, 0);
+        while goes_on(steps) {
+            player.step()?;
+            steps += 1;
+        }
+        for twin in player.twins.iter().chain([shared]) {
+            assert!(twin.column.to_vec(&rig.stream)? == twin.values);
+        }
+        Ok(steps)
+    };
+    println!("seed {seed}");
+    let steps = thread::scope(|scope| {
+        let players: Vec<_> =
+            (0..threads).map(|thread| scope.spawn(move || play(thread))).collect();
+        players.into_iter().map(|player| player.join().unwrap()).sum()
+    });
+    rig.manager.set_budget(BUDGET).and(steps)
+}
+
+fn settings(builder: ManagerBuilder, seed: u64) -> ManagerBuilder {
+    let write_back = [WriteBack::Optimistic, WriteBack::Watermark, WriteBack::Pessimistic];
+    let policy = [Policy::Auto, Policy::Lru][seed as usize % 2];
+    let builder = builder.budget(BUDGET).host_limit(HOST_LIMIT).spill_dir(std::env::temp_dir());
+    builder.policy(policy).write_back(write_back[seed as usize % 3])
 }
 
 #[test]
 fn random_work_gives_what_plain_vectors_give() {
-    oversubscribed(BUDGET, |rig| (0..6).try_for_each(|seed| play(rig, seed)));
+    for (seed, threads) in [(0, 1), (1, 1), (2, 4), (3, 4), (4, 4), (6, 8)] {
+        run_with(
+            &[Memory::Spill, Memory::Managed],
+            |builder| settings(builder, seed),
+            |rig| {
+                play(rig, seed, threads, |steps| steps < 600 / threads)?;
+                let has_disk = rig.manager.memory() == Memory::Spill;
+                assert_eq!(rig.manager.stats().from_disk_bytes > 0, has_disk);
+                Ok(())
+            },
+        );
+    }
+}
+
+fn play_long(threads: u64, goes_on: impl Fn(u64) -> bool + Sync) -> Result<()> {
+    let rig = if on_gpu() {
+        Rig::real(Memory::Spill, |builder| settings(builder, 0))
+    } else {
+        Rig::simulated(Simulator::new().unwrap(), Memory::Spill, |builder| settings(builder, 0))
+    };
+    println!("{} operations\n{}", play(&rig, 0, threads, goes_on)?, rig.manager.stats());
+    rig.finish();
+    Ok(())
+}
+
+#[test]
+#[ignore = "it takes minutes"]
+fn a_million_operations() -> Result<()> {
+    play_long(4, |steps| steps < 250_000)
+}
+
+#[test]
+#[ignore = "it takes a minute"]
+fn sixteen_threads_for_a_minute() -> Result<()> {
+    let end = Instant::now() + Duration::from_secs(60);
+    play_long(16, |_| Instant::now() < end)
 }

@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use cudarc::driver::{CudaContext, CudaFunction, CudaModule, CudaStream, LaunchConfig};
 use cudarc::nvrtc::{Ptx, compile_ptx};
 use prefetch_core::{
-    Column, Manager, ManagerBuilder, Memory, Result, Switch, View, ViewMut, mode, prefetch,
+    Column, Manager, ManagerBuilder, Memory, Result, Switch, Tier, View, ViewMut, mode, prefetch,
 };
 use prefetch_sim::Simulator;
 
@@ -42,11 +42,28 @@ pub fn oversubscribed(budget: usize, test: impl Fn(&Rig) -> Result<()>) {
 }
 
 pub fn run(memories: &[Memory], budget: usize, test: impl Fn(&Rig) -> Result<()>) {
+    run_with(memories, |builder| builder.budget(budget), test);
+}
+
+/// Runs a test on `spill` memory, with room for so many test columns on the device and on the host.
+pub fn tiered(device: usize, host: usize, test: impl Fn(&Rig) -> Result<()>) {
+    run_with(&[Memory::Spill], |builder| with_tiers(builder, device, host), test);
+}
+
+pub fn with_tiers(builder: ManagerBuilder, device: usize, host: usize) -> ManagerBuilder {
+    builder.budget(device * BYTES).host_limit(host * BYTES).spill_dir(std::env::temp_dir())
+}
+
+pub fn run_with(
+    memories: &[Memory],
+    settings: impl Fn(ManagerBuilder) -> ManagerBuilder,
+    test: impl Fn(&Rig) -> Result<()>,
+) {
     for &memory in memories.iter().filter(|&&memory| !(on_gpu() && memory == Memory::Managed)) {
         for (seed, switch) in [(1, Switch::default()), (2, Switch::OFF)] {
             println!("{memory} memory, CUDF_PREFETCH={switch}");
             let hints = switch != Switch::OFF;
-            let settings = |builder: ManagerBuilder| builder.budget(budget).switch(switch);
+            let settings = |builder: ManagerBuilder| settings(builder).switch(switch);
             let rig = if on_gpu() {
                 Rig::real(memory, settings)
             } else {
@@ -60,7 +77,7 @@ pub fn run(memories: &[Memory], budget: usize, test: impl Fn(&Rig) -> Result<()>
 }
 
 impl Rig {
-    fn real(memory: Memory, settings: impl FnOnce(ManagerBuilder) -> ManagerBuilder) -> Self {
+    pub fn real(memory: Memory, settings: impl FnOnce(ManagerBuilder) -> ManagerBuilder) -> Self {
         assert_ne!(memory, Memory::Managed, "managed memory is for the simulator only");
         static PTX: OnceLock<String> = OnceLock::new();
         let ptx = PTX.get_or_init(|| compile_ptx(SOURCE).unwrap().to_src());
@@ -101,8 +118,9 @@ impl Rig {
     pub fn finish(self) {
         self.context.synchronize().unwrap();
         let (stats, budget) = (self.manager.stats(), self.manager.budget() as u64);
-        assert_eq!((stats.device_bytes, stats.host_bytes), (0, 0));
+        assert_eq!((stats.device_bytes, stats.host_bytes, stats.disk_bytes), (0, 0, 0));
         assert!(stats.peak_device_bytes <= budget);
+        self.check_spill_limits();
         if let Some(pool) = self.manager.pool_usage().unwrap() {
             assert!(pool.peak_used_bytes <= budget, "{pool:?} is over {budget}");
         }
@@ -116,6 +134,35 @@ impl Rig {
                 0
             );
         }
+    }
+
+    pub fn check_spill_limits(&self) {
+        let (stats, limit) = (self.manager.stats(), |tier| self.manager.limit(tier) as u64);
+        assert!(stats.peak_host_bytes <= limit(Tier::Host), "{stats}");
+        assert!(
+            stats.peak_disk_bytes == 0 || stats.peak_disk_bytes <= limit(Tier::Disk),
+            "{stats}"
+        );
+        if let Some(simulator) = &self.simulator {
+            assert!(simulator.counters().live_pinned_bytes <= limit(Tier::Host), "{stats}");
+        }
+    }
+
+    /// `count` test columns, of which the one at `index` counts up from there.
+    pub fn columns(&self, count: u32) -> Result<Vec<Column<u32>>> {
+        (0..count).map(|first| self.column(first)).collect()
+    }
+
+    /// Reads each column on the device, and checks that it is what [`columns`](Self::columns) made.
+    pub fn scan(&self, columns: &[Column<u32>]) -> Result<()> {
+        let mut sums = Column::zeros(&self.manager, &self.stream, ROWS)?;
+        columns
+            .iter()
+            .try_for_each(|terms| self.add(&self.stream, sums.view_mut(), terms.view()))?;
+        let count = columns.len() as u32;
+        let expected = (0..ROWS as u32).map(|row| row * count + (0..count).sum::<u32>());
+        assert!(sums.to_vec(&self.stream)?.into_iter().eq(expected));
+        Ok(())
     }
 
     pub fn simulator(&self) -> &Simulator {

@@ -1,5 +1,6 @@
 //! Managed memory uses the calls that its driver has. `Rig::simulated` asserts the simulator.
 
+use cudarc::driver::sys::CUresult;
 use prefetch_core::{Column, ManagerBuilder, Memory, Result, Switch};
 use prefetch_sim::Simulator;
 
@@ -78,6 +79,49 @@ fn a_discarded_column_crosses_the_link_only_where_the_driver_cannot_be_told() ->
         rig.simulator().check_prefetched().unwrap();
         assert_eq!(rig.simulator().counters().to_device_bytes() - before, loaded, "{version:?}");
     }
+    Ok(())
+}
+
+#[test]
+fn a_write_only_view_crosses_the_link_only_where_the_driver_cannot_be_told() -> Result<()> {
+    for (version, loaded) in [((13, 0), 0), ((12, 8), 2 * BYTES as u64)] {
+        let rig = on_cuda(version, |builder| builder.budget(3 * BYTES));
+        let mut values = count_from(0, 3 * ROWS);
+        let mut column = Column::from_slice(&rig.manager, &rig.stream, &values)?;
+        rig.spill_all()?;
+        rig.simulator().check().unwrap();
+        let before = rig.simulator().counters().to_device_bytes();
+        rig.fill(&rig.stream, column.slice_mut(..ROWS).overwrite(), 4)?;
+        let mut guard = column.slice_mut(2 * ROWS..).overwrite().data_prefetch(&rig.stream)?;
+        rig.stream.memset_zeros(&mut guard)?;
+        drop(guard);
+        rig.simulator().check_prefetched().unwrap();
+        assert_eq!(rig.simulator().counters().to_device_bytes() - before, loaded, "{version:?}");
+        values.splice(..ROWS, count_from(4, ROWS));
+        values[2 * ROWS..].fill(0);
+        assert_eq!(column.to_vec(&rig.stream)?, values);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_write_only_view_keeps_the_pages_that_it_shares_and_all_of_them_if_its_launch_is_refused()
+-> Result<()> {
+    let rig = on_cuda((13, 0), |builder| builder.budget(3 * BYTES));
+    let mut values = count_from(0, 3 * ROWS);
+    let mut column = Column::from_slice(&rig.manager, &rig.stream, &values)?;
+    rig.spill_all()?;
+    let rows = 100..ROWS + 200;
+    rig.simulator().fail_next("cuLaunchKernel", CUresult::CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES);
+    assert!(rig.fill(&rig.stream, column.slice_mut(rows.clone()).overwrite(), 4).is_err());
+    assert_eq!(column.to_vec(&rig.stream)?, values);
+    assert_eq!(rig.simulator().counters().discarded_bytes, 0);
+
+    rig.fill(&rig.stream, column.slice_mut(rows.clone()).overwrite(), 4)?;
+    values.splice(rows.clone(), count_from(4, rows.len()));
+    assert_eq!(column.to_vec(&rig.stream)?, values);
+    rig.simulator().check_prefetched().unwrap();
+    assert!(rig.simulator().counters().discarded_bytes > 0);
     Ok(())
 }
 

@@ -1,10 +1,10 @@
 //! Users' mistakes and the driver's failures are reported, and lose nothing.
 
 use cudarc::driver::sys::{CUresult, CUstreamCaptureMode};
-use prefetch_core::{Column, Memory, Result, prefetch};
-use prefetch_sim::{FaultKind, Simulator};
+use prefetch_core::{Column, Memory, Result, Tier, prefetch};
+use prefetch_sim::FaultKind;
 
-use crate::rig::{BYTES, ROWS, Rig, assert_fails, count_from, grid, plus};
+use crate::rig::{Rig, assert_fails, count_from, grid, plus, with_tiers};
 use crate::roomy;
 
 #[test]
@@ -32,62 +32,81 @@ fn a_launch_during_graph_capture_is_refused() -> Result<()> {
     let rig = roomy(Memory::Spill, |builder| builder);
     let mut column = rig.column(0)?;
     rig.stream.begin_capture(CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED)?;
-    assert_fails(rig.fill(&rig.stream, column.view_mut(), 1), &["`fill`", "graph"]);
+    assert_fails(
+        rig.fill(&rig.stream, column.view_mut(), 1),
+        &["`fill`", "graph", "Manager::capture"],
+    );
+    Ok(())
+}
+
+/// The rows of a column of two pages.
+const SHORT: usize = 2048;
+
+/// Repeats a step that fails, once, and counts that.
+fn twice<T>(failures: &mut u32, cause: &str, mut step: impl FnMut() -> Result<T>) -> Result<T> {
+    step().or_else(|error| {
+        *failures += 1;
+        assert!(error.to_string().contains(cause), "{error}");
+        step()
+    })
+}
+
+/// Makes columns, changes and reads them through all three tiers, and checks every value.
+fn workload(rig: &Rig, failures: &mut u32, cause: &str) -> Result<()> {
+    let zeros = || Column::zeros(&rig.manager, &rig.stream, SHORT);
+    let mut sums = [twice(failures, cause, zeros)?, twice(failures, cause, zeros)?];
+    let mut expected = [vec![0; SHORT], vec![0; SHORT]];
+    let terms = (0..3).map(|first| {
+        twice(failures, cause, || {
+            Column::from_slice(&rig.manager, &rig.stream, &count_from(first, SHORT))
+        })
+    });
+    let terms = terms.collect::<Result<Vec<_>>>()?;
+    for round in 0..6 {
+        let (len, sum, term) = (SHORT >> (round / 4), round % 2, round % 3);
+        let add = || rig.add(&rig.stream, sums[sum].slice_mut(..len), terms[term].slice(..len));
+        twice(failures, cause, add)?;
+        if round == 2 {
+            twice(failures, cause, || rig.manager.move_to((&sums[0], &terms[0]), Tier::Disk))?;
+        }
+        let added = plus(&expected[sum], &count_from(term as u32, len));
+        expected[sum][..len].copy_from_slice(&added);
+    }
+    let originals = (0..).map(|first| count_from(first, SHORT));
+    for (column, values) in sums.iter().zip(expected).chain(terms.iter().zip(originals)) {
+        assert!(twice(failures, cause, || column.to_vec(&rig.stream))? == values);
+    }
     Ok(())
 }
 
 #[test]
-fn a_budget_that_the_card_cannot_meet_is_named() -> Result<()> {
-    let simulator = Simulator::builder().capacity(BYTES).build().unwrap();
-    let rig = Rig::simulated(simulator, Memory::Spill, |builder| builder.budget(4 * BYTES));
-    let (mut sums, terms) = (rig.column(0)?, rig.column(1)?);
-    let parts = ["out of device memory", "lower the budget"];
-    assert_fails(rig.add(&rig.stream, sums.view_mut(), terms.view()), &parts);
-    rig.simulator().set_capacity(4 * BYTES);
-    rig.add(&rig.stream, sums.view_mut(), terms.view())?;
-    assert_eq!(sums.slice(..2).to_vec(&rig.stream)?, [1, 3]);
-    Ok(())
-}
-
-#[test]
-fn whichever_call_fails_the_data_is_intact_and_a_second_try_works() -> Result<()> {
+fn whichever_call_fails_the_cause_is_named_nothing_is_lost_and_a_second_try_works() -> Result<()> {
     let calls = [
+        "cuMemAllocFromPoolAsync",
         "cuMemHostAlloc",
         "cuMemcpyHtoDAsync",
         "cuMemcpyDtoHAsync",
+        "cuMemsetD8Async",
         "cuLaunchKernel",
         "cuEventCreate",
         "cuEventRecord",
+        "cuEventSynchronize",
         "cuStreamWaitEvent",
     ];
     for call in calls {
         let mut failures = 0;
-        for nth in 1..12 {
-            let rig = roomy(Memory::Spill, |builder| builder.budget(2 * BYTES));
-            let zeros = || Column::zeros(&rig.manager, &rig.stream, ROWS);
-            let (mut sums, terms) = ([zeros()?, zeros()?], rig.column(1)?);
-            // The host pool is full, so that spilling the sums has to grow it.
-            let _ballast = (0..15).map(|_| rig.column(0)).collect::<Result<Vec<_>>>()?;
-            rig.simulator().fail_nth(call, nth, CUresult::CUDA_ERROR_OUT_OF_MEMORY);
-            for round in 0..6 {
-                let len = ROWS >> (round / 4);
-                let mut add =
-                    || rig.add(&rig.stream, sums[round % 2].slice_mut(..len), terms.slice(..len));
-                if add().is_err() {
-                    failures += 1;
-                    add()?;
-                }
+        for nth in 1.. {
+            let rig = roomy(Memory::Spill, |builder| {
+                with_tiers(builder, 0, 1).budget(2 * SHORT * size_of::<u32>())
+            });
+            rig.simulator().fail_nth(call, nth, CUresult::CUDA_ERROR_UNKNOWN);
+            println!("{call} {nth}");
+            workload(&rig, &mut failures, "CUDA_ERROR_UNKNOWN")?;
+            let is_past_the_end = rig.simulator().cancel_failures() > 0;
+            rig.finish();
+            if is_past_the_end {
+                break;
             }
-            let once = count_from(1, ROWS / 2);
-            for sums in &sums {
-                let read = || sums.slice(..ROWS / 2).to_vec(&rig.stream);
-                assert_eq!(
-                    read().or_else(|_| read())?,
-                    plus(&plus(&once, &once), &once),
-                    "{call} {nth}"
-                );
-            }
-            rig.simulator().check().unwrap();
         }
         assert!(failures > 0, "{call} never failed");
     }

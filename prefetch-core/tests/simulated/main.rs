@@ -3,6 +3,7 @@
 mod audit;
 mod batches;
 mod devices;
+mod disk_faults;
 mod faults;
 mod forgotten;
 mod launch_path;
@@ -10,7 +11,9 @@ mod managed;
 mod read_mostly;
 #[path = "../rig/mod.rs"]
 mod rig;
+mod scarcity;
 mod spill;
+mod statistics;
 mod switch;
 mod traces;
 mod unannotated;

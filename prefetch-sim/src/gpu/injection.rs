@@ -18,6 +18,10 @@ impl Injections {
         self.0.push(Injection { call, calls_left: nth, status });
     }
 
+    pub fn cancel(&mut self) -> usize {
+        self.0.drain(..).count()
+    }
+
     /// Counts one call, and refuses it if its turn has come.
     pub fn count(&mut self, call: &str) -> Outcome {
         let due = self.0.extract_if(.., |injection| {

@@ -32,6 +32,8 @@ struct Reading {
     time: Duration,
     to_device_bytes: u64,
     to_host_bytes: u64,
+    to_disk_bytes: u64,
+    from_disk_bytes: u64,
     faulted_bytes: u64,
 }
 
@@ -50,9 +52,8 @@ impl<'a> Meter<'a> {
             seconds: after.time.saturating_sub(before.time).as_secs_f64(),
             to_device_bytes: after.to_device_bytes - before.to_device_bytes,
             to_host_bytes: after.to_host_bytes - before.to_host_bytes,
-            // The manager spills no further than host memory.
-            to_disk_bytes: 0,
-            from_disk_bytes: 0,
+            to_disk_bytes: after.to_disk_bytes - before.to_disk_bytes,
+            from_disk_bytes: after.from_disk_bytes - before.from_disk_bytes,
             faulted_bytes: sees_faults.then_some(after.faulted_bytes - before.faulted_bytes),
         };
         self.previous = after;
@@ -65,6 +66,8 @@ impl<'a> Meter<'a> {
             time: self.created.elapsed(),
             to_device_bytes: stats.to_device_bytes,
             to_host_bytes: stats.to_host_bytes,
+            to_disk_bytes: stats.to_disk_bytes,
+            from_disk_bytes: stats.from_disk_bytes,
             faulted_bytes: 0,
         };
         if let Some(simulator) = self.simulator {
