@@ -65,7 +65,8 @@ fn factor(
 
         let before = manager.stats();
         let outcome = cholesky.factor(&mut matrix);
-        let tiles = |of: fn(Stats) -> u64| (of(manager.stats()) - of(before)) / tile_bytes as u64;
+        let tiles =
+            |of: fn(&Stats) -> u64| (of(&manager.stats()) - of(&before)) / tile_bytes as u64;
         let (loaded, written) = (tiles(|s| s.to_device_bytes), tiles(|s| s.to_host_bytes));
         assert!(manager.stats().peak_device_bytes <= budget as u64);
         trials.push(Trial { factor: outcome.map(|()| read(&matrix, &device)), loaded, written });
