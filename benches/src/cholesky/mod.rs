@@ -9,7 +9,7 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 use cudarc::driver::CudaContext;
 use prefetch_cli::cholesky::Source;
-use prefetch_core::{Manager, Memory, Policy};
+use prefetch_core::{Manager, Memory, Policy, WriteBack};
 use prefetch_kernels::cholesky::{Cholesky, Tiling};
 use serde::Serialize;
 
@@ -65,7 +65,7 @@ pub fn measure(context: &Arc<CudaContext>, size: usize, tile: usize) -> Result<R
 
     let mut tiled = |label, budget, policy| -> Result<Tiled> {
         let builder = Manager::builder(context).memory(Memory::Spill).policy(policy);
-        let manager = builder.budget(budget).build()?;
+        let manager = builder.write_back(WriteBack::Optimistic).budget(budget).build()?;
         let report = factor_tiles(&mut cholesky, &manager, &source, tiling)?;
         eprintln!("  {label}: {report:?}");
         Ok(report)

@@ -2,7 +2,7 @@
 //!
 //! On a GPU each test runs with cuBLAS and cuSOLVER, if they are installed, and with plain kernels.
 
-use prefetch_core::{ManagerBuilder, Policy, Stats};
+use prefetch_core::{ManagerBuilder, Policy, WriteBack};
 use prefetch_kernels::cholesky::{Cholesky, TiledMatrix, Tiling};
 use prefetch_kernels::{Error, Result};
 
@@ -65,10 +65,10 @@ fn factor(
 
         let before = manager.stats();
         let outcome = cholesky.factor(&mut matrix);
-        let tiles =
-            |of: fn(&Stats) -> u64| (of(&manager.stats()) - of(&before)) / tile_bytes as u64;
-        let (loaded, written) = (tiles(|s| s.to_device_bytes), tiles(|s| s.to_host_bytes));
-        assert!(manager.stats().peak_device_bytes <= budget as u64);
+        let after = manager.stats();
+        let loaded = (after.to_device_bytes - before.to_device_bytes) / tile_bytes as u64;
+        let written = (after.to_host_bytes - before.to_host_bytes) / tile_bytes as u64;
+        assert!(after.peak_device_bytes <= budget as u64);
         trials.push(Trial { factor: outcome.map(|()| read(&matrix, &device)), loaded, written });
         if !cholesky.uses_libraries() {
             break;
@@ -193,5 +193,19 @@ fn traffic_falls_with_the_root_of_the_budget() {
         let reloads = if room >= 68 { 0.0 } else { 2.2 * 816.0 / (room as f64).sqrt() };
         assert!(planned.0 <= 136 + reloads as u64 && planned.1 <= 136);
         assert!(auto.0.max(lru.0) <= 2 * planned.0);
+    }
+}
+
+#[test]
+fn optimistic_writes_no_tile_if_all_fit_and_at_most_three_if_one_does_not() {
+    for (policy, room, most) in POLICIES.into_iter().flat_map(|p| [(p, 136, 0), (p, 135, 3)]) {
+        let written = [WriteBack::Optimistic, WriteBack::Watermark, WriteBack::Pessimistic]
+            .map(|write_back| traffic(room, |b| b.policy(policy).write_back(write_back)).1);
+        println!(
+            "{room} tiles fit, {policy}: optimistic, watermark, pessimistic write {written:?}"
+        );
+        let [optimistic, _, pessimistic] = written;
+        assert!(optimistic <= most);
+        assert_eq!(pessimistic, 816);
     }
 }

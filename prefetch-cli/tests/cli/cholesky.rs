@@ -63,6 +63,24 @@ fn every_memory_and_budget_gives_the_same_residual() {
 }
 
 #[test]
+fn the_host_limit_the_disk_and_each_write_back_policy_keep_the_factor() {
+    let flags = "--size 1000 --tile 128 --budget 1MiB";
+    let expected = residual(&run(flags).json());
+    let folder = tempfile::tempdir().unwrap();
+    for write_back in ["optimistic", "watermark", "pessimistic"] {
+        let report = (run(flags).env("PREFETCH_WRITE_BACK", write_back))
+            .env("PREFETCH_HOST_LIMIT", "1MiB")
+            .env("PREFETCH_SPILL_DIR", folder.path().to_str().unwrap())
+            .json();
+        assert_eq!(residual(&report), expected, "{write_back}");
+        assert!(number(&report, "peak_host_bytes") <= 1 << 20, "{report}");
+        for field in ["to_disk_bytes", "from_disk_bytes"] {
+            assert!(per_pass(&report, field)[0] > 0, "{report}");
+        }
+    }
+}
+
+#[test]
 fn the_default_tile_shrinks_to_suit_a_small_budget() {
     let report = run("--budget 1MiB --policy planned").json();
     assert_eq!(number(&report["result"][0], "tile"), 128);
