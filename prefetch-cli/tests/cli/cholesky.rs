@@ -154,6 +154,8 @@ fn sizes_that_cannot_work_are_errors() {
     run("--tile 0").assert_fails(2, &["--tile"]);
     run("--size 5000 --tile 1").assert_fails(1, &["choose 5 to 32768"]);
     run("--size 18446744073709551615").assert_fails(1, &["the most is"]);
+    let limited = run("--size 4000 --budget 8MiB").env("PREFETCH_HOST_LIMIT", "4MiB");
+    limited.env("PREFETCH_DISK_LIMIT", "4MiB").assert_fails(1, &["the matrix needs", "4.0 MiB"]);
     run("--size 512 --tile 128 --budget 300KiB").assert_fails(1, &["needs 384.0 KiB at once"]);
 }
 

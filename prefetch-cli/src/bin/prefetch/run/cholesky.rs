@@ -2,6 +2,7 @@
 
 use prefetch_cli::cholesky::Source;
 use prefetch_cli::{Answer, Value};
+use prefetch_core::{Bytes, Manager, Tier};
 use prefetch_kernels::cholesky::{Cholesky, Tiling};
 
 use super::budget::Needs;
@@ -24,6 +25,7 @@ pub fn run(target: &Target, args: &RunArgs) -> Result<Report> {
         None => default_tiling(target, args, source.size())?,
     };
     let job = Job::start(target, args, needs(tiling))?;
+    check_room(&job.manager, tiling)?;
     let mut cholesky = Cholesky::new(&target.context)?;
     if !cholesky.uses_libraries() && target.simulator.is_none() {
         output::note(
@@ -83,6 +85,22 @@ fn default_tiling(target: &Target, args: &RunArgs, size: usize) -> Result<Tiling
         tiling = finer;
     }
     Ok(tiling)
+}
+
+/// Loading would find this out too, but only after it had filled the disk.
+fn check_room(manager: &Manager, tiling: Tiling) -> Result<()> {
+    let limits = [Tier::Device, Tier::Host, Tier::Disk].map(|tier| manager.limit(tier));
+    if tiling.size_bytes() <= limits.into_iter().fold(0, usize::saturating_add) {
+        return Ok(());
+    }
+    let (data, [device, host, disk]) = (Bytes(tiling.size_bytes()), limits.map(Bytes));
+    Err(format!(
+        "the matrix needs {data}, but `{}` memory has a budget of {device}, a host limit of {host} \
+         and a disk limit of {disk}; choose a smaller matrix, or raise --budget, \
+         PREFETCH_HOST_LIMIT or PREFETCH_DISK_LIMIT",
+        manager.memory()
+    )
+    .into())
 }
 
 /// The factorisation is backward stable, so rounding explains a small residual and no more.
