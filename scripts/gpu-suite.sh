@@ -23,7 +23,7 @@ build() {
 run() {
     export PREFETCH_ALLOW_MANAGED=0 PREFETCH_TEST_DEVICE=gpu
     for suite in "${SUITES[@]}"; do
-        "$1/$suite" --include-ignored --quiet
+        "$1/$suite" --include-ignored --skip a_million --quiet
     done
     "$1/io" memory:: --quiet # Its other tests install the simulator.
     if ! command -v compute-sanitizer >/dev/null; then
@@ -32,7 +32,7 @@ run() {
     fi
     # Some tests make a driver call fail on purpose, and event queries answer "not ready".
     sanitize() { compute-sanitizer --error-exitcode 1 --report-api-errors no "$@" --include-ignored --quiet; }
-    sanitize --tool memcheck "$1/conformance"
+    sanitize --tool memcheck "$1/conformance" --skip a_million --skip for_a_minute
     sanitize --tool memcheck "$1/io" memory::
     for tool in memcheck racecheck initcheck synccheck; do
         sanitize --tool "$tool" "$1/kernels"

@@ -10,6 +10,7 @@ mod parquet;
 mod peer;
 mod pread;
 mod race;
+mod tiers;
 mod workload;
 
 use std::fs;
@@ -22,6 +23,7 @@ use prefetch_core::{Device, Size};
 use serde_json::json;
 
 use self::race::Race;
+use self::tiers::Tiers;
 use self::workload::{Lineitem, Words, WordsKind};
 
 /// Measures a workload on the GPU with `spill` memory, checks every result, and writes JSON.
@@ -73,6 +75,14 @@ enum Name {
     Column,
     /// The cost of launching an empty kernel.
     Launch,
+    /// Spills and restores a quarter of the budget.
+    Spill,
+    /// A scan of which most comes from the disk.
+    Disk,
+    /// A scan on a card of which another library leaves only the budget.
+    Crowded,
+    /// A scan of 1.3 times the whole card.
+    Card,
     /// Streams Parquet to the GPU: events with ragged lists, and lineitem.
     Parquet,
     /// Reads a cached file, as large as the budget, into a column.
@@ -112,6 +122,7 @@ fn main() -> Result<()> {
         };
         eprintln!("{label}, on {}", device.name);
         let words = |kind| race.run(&mut Words::new(kind, race.most_bytes())).map(|run| json!(run));
+        let tiers = Tiers { context: &context, budget, passes: race.passes };
         let mut report = match name {
             Name::Scan => words(WordsKind::Scan)?,
             Name::Update => words(WordsKind::Update)?,
@@ -124,6 +135,10 @@ fn main() -> Result<()> {
                 let rows = arguments.rows;
                 json!(parquet::Setup { context, budget, rows, passes, with_torch }.measure()?)
             }
+            Name::Spill => tiers.spill()?,
+            Name::Disk => tiers.disk()?,
+            Name::Crowded => tiers.crowded()?,
+            Name::Card => tiers.card()?,
             Name::Pread => json!(pread::measure(&context, budget)?),
             Name::Q3 => json!(ops::q3::measure(&context, arguments.scale, race.passes)?),
             Name::Join => json!(ops::join::measure(&context, budget, race.passes)?),

@@ -68,6 +68,8 @@ impl Race<'_> {
         fill(&mut pinned, workload);
         let manager = |policy| {
             let builder = Manager::builder(context).memory(Memory::Spill).switch(Switch::default());
+            // The peers' memory would lower the default limit, and bring the disk into it.
+            let builder = builder.host_limit(usize::MAX);
             builder.budget(budget).policy(policy).build()
         };
         // They last through all the sizes, which spares pinning their host memory again.

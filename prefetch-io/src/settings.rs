@@ -27,3 +27,19 @@ pub(crate) fn boolean(text: &str) -> Option<bool> {
         _ => None,
     }
 }
+
+/// Each variable of this crate, with its value as it is set. They are checked when they are used.
+pub fn describe_settings() -> Vec<(&'static str, String)> {
+    let describe = |variable| {
+        let value = setting(variable, "", |text| Some(text.to_owned())).ok().flatten();
+        (variable, value.unwrap_or("unset".into()))
+    };
+    let variables = [
+        "PREFETCH_IO_THREADS",
+        "PREFETCH_CUFILE",
+        "PREFETCH_REMOTE_TIMEOUT",
+        "PREFETCH_REMOTE_RETRIES",
+        "PREFETCH_INSTANCE_METADATA",
+    ];
+    variables.map(describe).into()
+}

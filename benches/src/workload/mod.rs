@@ -10,7 +10,7 @@ use cudarc::driver::CudaStream;
 use prefetch_core::Manager;
 
 pub use self::lineitem::Lineitem;
-pub use self::words::{WORDS_PTX, Words, WordsKind};
+pub use self::words::{Site, WORDS_PTX, Words, WordsKind};
 use crate::kernel::Kernel;
 
 /// A pass's result, as exact integers.

@@ -96,9 +96,7 @@ impl Workload for Words {
         stream: &Arc<CudaStream>,
         chunks: Chunks,
     ) -> Result<Passes<'static>> {
-        let (function, config) = self.kernel().load(manager.context())?;
-        let (total, rounds) = (Column::zeros(manager, stream, 1)?, self.rounds);
-        let mut site = Site { stream: stream.clone(), function, config, total, rounds };
+        let mut site = Site { rounds: self.rounds, ..Site::new(self.kind, manager, stream)? };
         let words = &self.words[..chunks.total_rows()];
 
         if self.kind == WordsKind::OneColumn {
@@ -128,7 +126,7 @@ fn views(column: &Column<u64>, chunks: Chunks) -> impl Iterator<Item = View<'_, 
     (0..chunks.count).map(move |index| column.slice(index * chunks.rows..).slice(..chunks.rows))
 }
 
-struct Site {
+pub struct Site {
     stream: Arc<CudaStream>,
     function: CudaFunction,
     config: LaunchConfig,
@@ -137,14 +135,21 @@ struct Site {
 }
 
 impl Site {
-    fn pass(&mut self, launches: impl FnOnce(&mut Self) -> Result<()>) -> Result<Answer> {
+    pub fn new(kind: WordsKind, manager: &Manager, stream: &Arc<CudaStream>) -> Result<Self> {
+        let words = Words::new(kind, 0);
+        let (function, config) = words.kernel().load(manager.context())?;
+        let total = Column::zeros(manager, stream, 1)?;
+        Ok(Self { stream: stream.clone(), function, config, total, rounds: words.rounds })
+    }
+
+    pub fn pass(&mut self, launches: impl FnOnce(&mut Self) -> Result<()>) -> Result<Answer> {
         self.total.fill_zero(&self.stream)?;
         launches(self)?;
         Ok(vec![self.total.to_vec(&self.stream)?[0].into()])
     }
 
     #[prefetch(words, self.total)]
-    fn launch<M: mode::Mode>(&mut self, words: View<u64, M>) -> Result<()> {
+    pub fn launch<M: mode::Mode>(&mut self, words: View<u64, M>) -> Result<()> {
         let rows = words.len();
         let mut launch = self.stream.launch_builder(&self.function);
         launch.arg(words).arg(&rows).arg(&mut self.total).arg(&self.rounds).arg(&MULTIPLIER);

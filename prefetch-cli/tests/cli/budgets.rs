@@ -70,3 +70,16 @@ fn the_smallest_scale_runs() {
     assert_eq!(number(&report, "data_bytes"), 38 * number(&report, "rows"));
     assert_eq!(report["result"][0]["l_returnflag"], "A");
 }
+
+#[test]
+fn statistics_go_to_standard_error_when_they_are_asked_for() {
+    assert!(!small("").exits_with(0).1.contains("host to device"));
+    assert!(small("").env("CUDF_SPILL_STATS", "1").exits_with(0).1.contains("host to device"));
+}
+
+#[test]
+fn data_that_outgrows_all_three_limits_is_refused_with_them() {
+    let command = small("--budget 1MiB").env("PREFETCH_HOST_LIMIT", "1MiB");
+    let command = command.env("PREFETCH_DISK_LIMIT", "1MiB");
+    command.assert_fails(1, &["1.0 MiB limit", "PREFETCH_DISK_LIMIT", "PREFETCH_HOST_LIMIT"]);
+}

@@ -40,6 +40,23 @@ fn to_two_places(value: &Value) -> String {
 }
 
 #[test]
+fn q1_gives_it_with_a_quarter_of_the_data_on_the_device_and_another_on_the_host() {
+    let (folder, quarter) = (tempfile::tempdir().unwrap(), 6_001_215 * 38 / 4);
+    let (report, resident) = Prefetch::simulated("run q1 --oversubscribe 4")
+        .env("PREFETCH_HOST_LIMIT", &quarter.to_string())
+        .env("PREFETCH_SPILL_DIR", folder.path().to_str().unwrap())
+        .json_and_peak_memory();
+    assert_published(&report["result"], Q1_ANSWER);
+    assert_eq!(number(&report, "budget_bytes"), quarter);
+    assert!(number(&report, "peak_device_bytes") <= quarter, "{report}");
+    assert!(number(&report, "peak_host_bytes") <= quarter, "{report}");
+    // The rest must come from the disk, as must what the room for staging would have held.
+    let read = per_pass(&report, "from_disk_bytes")[2];
+    assert!((quarter * 18 / 10..quarter * 26 / 10).contains(&read), "{report}");
+    println!("{resident} resident; {report}");
+}
+
+#[test]
 fn spill_gives_them_within_two_thirds_of_the_memory_and_writes_nothing_back() {
     for report in run_all("spill") {
         let (data, budget) = (number(&report, "data_bytes"), number(&report, "budget_bytes"));

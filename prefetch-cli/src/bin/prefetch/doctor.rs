@@ -53,7 +53,8 @@ pub fn diagnose(target: &Target, settings: &Settings) -> Diagnosis {
         memory_pools: device.memory_pools,
         integrated: device.integrated,
     };
-    Diagnosis { device, settings: settings.describe().into_iter().collect() }
+    let settings = settings.describe().into_iter().chain(prefetch_io::describe_settings());
+    Diagnosis { device, settings: settings.collect() }
 }
 
 impl fmt::Display for Diagnosis {

@@ -4,15 +4,15 @@ use std::sync::Arc;
 
 use cudarc::driver::CudaStream;
 use prefetch_cli::Answer;
-use prefetch_core::{Manager, Memory, Settings};
+use prefetch_core::{Manager, Memory, Settings, StatsLevel};
 
 use super::budget::{self, Needs};
 use super::progress;
 use super::report::Report;
-use crate::Result;
 use crate::args::RunArgs;
 use crate::device::Target;
 use crate::meter::{Meter, Pass};
+use crate::{Result, output};
 
 pub struct Job<'a> {
     pub manager: Manager,
@@ -84,6 +84,9 @@ impl<'a> Job<'a> {
 
     pub fn report(&self, outcome: Outcome) -> Result<Report> {
         let (stats, pool) = (self.manager.stats(), self.manager.pool_usage()?);
+        if Settings::from_env()?.stats_level() != StatsLevel::Off {
+            stats.to_string().lines().for_each(output::note);
+        }
         Ok(Report {
             device: self.target.name().to_owned(),
             modelled: self.target.simulator.is_some(),
@@ -94,6 +97,7 @@ impl<'a> Job<'a> {
             budget_bytes: self.manager.budget(),
             peak_device_bytes: stats.peak_device_bytes,
             peak_host_bytes: stats.peak_host_bytes,
+            peak_disk_bytes: stats.peak_disk_bytes,
             pool_peak_used_bytes: pool.as_ref().map(|pool| pool.peak_used_bytes),
             pool_peak_reserved_bytes: pool.as_ref().map(|pool| pool.peak_reserved_bytes),
             passes: outcome.passes,

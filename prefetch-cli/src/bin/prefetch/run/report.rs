@@ -20,6 +20,7 @@ pub struct Report {
     pub budget_bytes: usize,
     pub peak_device_bytes: u64,
     pub peak_host_bytes: u64,
+    pub peak_disk_bytes: u64,
     pub pool_peak_used_bytes: Option<u64>,
     pub pool_peak_reserved_bytes: Option<u64>,
     pub passes: Vec<Pass>,
@@ -53,7 +54,12 @@ impl Report {
         let budget = Bytes(self.budget_bytes);
         table.push_pair("budget", format!("{budget}; the data is {ratio:.2} times that"));
         let (device, host) = (bytes(self.peak_device_bytes), bytes(self.peak_host_bytes));
-        table.push_pair("peak", format!("{device} on the device, {host} on the host"));
+        let disk = if self.uses_disk() {
+            format!(", {} on disk", bytes(self.peak_disk_bytes))
+        } else {
+            String::new()
+        };
+        table.push_pair("peak", format!("{device} on the device, {host} on the host{disk}"));
         if let Some((used, reserved)) = self.pool_peak_used_bytes.zip(self.pool_peak_reserved_bytes)
         {
             let (used, reserved) = (bytes(used), bytes(reserved));
@@ -65,17 +71,26 @@ impl Report {
     fn passes_table(&self) -> Table {
         let time = if self.modelled { "modelled time" } else { "time" };
         let amount = |count| Cell::number(bytes(count));
-        let mut table = Table::with_header(&["pass", time, "to device", "to host", "faulted"]);
+        let header = ["pass", time, "to device", "to host", "faulted", "to disk", "from disk"];
+        let shown = header.len() - if self.uses_disk() { 0 } else { 2 };
+        let mut table = Table::with_header(&header[..shown]);
         for (number, pass) in (1..).zip(&self.passes) {
-            table.push([
+            let cells = [
                 Cell::number(number),
                 Cell::number(format!("{:.3} ms", pass.seconds * 1e3)),
                 amount(pass.to_device_bytes),
                 amount(pass.to_host_bytes),
                 pass.faulted_bytes.map_or(Cell::number("unknown"), amount),
-            ]);
+                amount(pass.to_disk_bytes),
+                amount(pass.from_disk_bytes),
+            ];
+            table.push(cells.into_iter().take(shown));
         }
         table
+    }
+
+    fn uses_disk(&self) -> bool {
+        self.peak_disk_bytes > 0
     }
 }
 
