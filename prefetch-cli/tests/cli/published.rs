@@ -53,7 +53,8 @@ fn q1_gives_it_with_a_quarter_of_the_data_on_the_device_and_another_on_the_host(
     // The rest must come from the disk, as must what the room for staging would have held.
     let read = per_pass(&report, "from_disk_bytes")[2];
     assert!((quarter * 18 / 10..quarter * 26 / 10).contains(&read), "{report}");
-    println!("{resident} resident; {report}");
+    // The simulated device counts twice. With no limit, the host would hold all four quarters.
+    assert!(resident < 5 * quarter, "{resident}");
 }
 
 #[test]
