@@ -171,6 +171,13 @@ impl Mover for Store {
         matches!(error, Stall::Host(_) | Stall::Await(_))
     }
 
+    fn is_stuck(&self, error: &Stall) -> bool {
+        match (error, &self.backend) {
+            (&Stall::Host(need), Backend::Spill(spill)) => spill.tier.has_failed(need),
+            _ => false,
+        }
+    }
+
     fn is_full(&self, error: &Stall) -> bool {
         matches!(error, Stall::Full(_))
     }

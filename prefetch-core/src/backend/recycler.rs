@@ -42,6 +42,8 @@ pub struct Recycler {
     on_demand: bool,
     /// Memory that the next block of a buffer is to have.
     offer: Option<(BufferId, CUdeviceptr)>,
+    /// The frees of adopted memory, which no pool of ours can use before they have run.
+    slice_frees: Hazards,
     /// What the resource has given us: the blocks' memory, and the spare.
     taken_bytes: usize,
     /// Oldest first.
@@ -63,8 +65,19 @@ impl Recycler {
                 (pool.clone() as Arc<dyn Resource>, Some(pool))
             }
         };
-        let (limit, offer, spare) = (budget, None, VecDeque::new());
-        Ok(Self { resource, pool, stream, budget, limit, on_demand, offer, taken_bytes: 0, spare })
+        let (offer, slice_frees, taken_bytes, spare) = Default::default();
+        Ok(Self {
+            resource,
+            pool,
+            stream,
+            budget,
+            limit: budget,
+            on_demand,
+            offer,
+            slice_frees,
+            taken_bytes,
+            spare,
+        })
     }
 
     pub fn set_budget(&mut self, budget: usize) {
@@ -131,6 +144,11 @@ impl Recycler {
                 outcome => return Ok(outcome?),
             }
         };
+        let mut frees = Waits::default();
+        self.slice_frees.conflicts(None, Access::Write, &mut frees)?;
+        if !frees.is_empty() {
+            return Err(Stall::Await(frees));
+        }
         self.limit = self.taken_bytes;
         // A user's resource knows better why it has no room.
         if self.pool.is_some() {
@@ -161,6 +179,9 @@ impl Recycler {
                 false => self.resource.free(oldest.address, oldest.bytes, stream)?,
                 true => free_slice(oldest.address, stream)?,
             }
+        }
+        if oldest.is_adopted {
+            self.slice_frees.note(&Fence::open(stream), Access::Write);
         }
         self.taken_bytes -= oldest.bytes;
         self.spare.pop_front();

@@ -40,6 +40,8 @@ impl Block {
 
 struct Direction {
     stream: Arc<CudaStream>,
+    /// Its latest copy.
+    busy: Hazards,
     stopwatch: Option<Stopwatch>,
 }
 
@@ -52,7 +54,7 @@ impl Spill {
     ) -> Result<Self> {
         let direction = || -> Result<_> {
             let stopwatch = is_timed.then(Stopwatch::default);
-            Ok(Direction { stream: context.new_stream()?, stopwatch })
+            Ok(Direction { stream: context.new_stream()?, busy: Hazards::default(), stopwatch })
         };
         Ok(Self {
             blocks: SecondaryMap::new(),
@@ -111,13 +113,17 @@ impl Spill {
             Toward::Device => self.tier.load(buffer, span)?,
             Toward::Host => self.tier.save(buffer, label, span)?,
         };
-        let (activity, Direction { stream, stopwatch }, from, to) = match toward {
+        let (activity, Direction { stream, busy, stopwatch }, from, to) = match toward {
             Toward::Device => ("restore", &mut self.loads, hazards, &mut block.memory.hazards),
             Toward::Host => ("spill", &mut self.write_backs, &mut block.memory.hazards, hazards),
         };
         if is_pageable {
             // The driver makes such a copy before it returns, so it must have nothing to wait for.
-            let waits = conflicts(None, from, to)?;
+            // Waiting for the copy before it also gives other threads a turn at the lock.
+            let mut waits = Waits::default();
+            from.ended_conflicts(None, Access::Read, &mut waits)?;
+            to.ended_conflicts(None, Access::Write, &mut waits)?;
+            busy.ended_conflicts(None, Access::Write, &mut waits)?;
             if !waits.is_empty() {
                 return Err(Stall::Await(waits));
             }
@@ -125,10 +131,12 @@ impl Spill {
         let _range = telemetry::activity(activity, label, span.len());
         // SAFETY: the span lies in both, and their hazards keep them alive and exclusive.
         let copy = || unsafe { driver::copy(toward, device, host, span.len(), stream) };
-        Ok(in_order(stream, &mut self.fences, from, to, || match stopwatch {
+        in_order(stream, &mut self.fences, from, to, || match stopwatch {
             Some(stopwatch) => stopwatch.time(stream, copy),
             None => copy(),
-        })?)
+        })?;
+        busy.note(&self.fences.current(stream), Access::Read);
+        Ok(())
     }
 
     fn gather(&mut self, from: BlockId, step: Move) -> Result<(), DriverError> {
@@ -146,18 +154,6 @@ impl Spill {
     }
 }
 
-/// What a copy on the stream `key`, or by the host, has to wait for.
-fn conflicts(
-    key: Option<StreamKey>,
-    from: &mut Hazards,
-    to: &mut Hazards,
-) -> Result<Waits, DriverError> {
-    let mut waits = Waits::default();
-    from.conflicts(key, Access::Read, &mut waits)?;
-    to.conflicts(key, Access::Write, &mut waits)?;
-    Ok(waits)
-}
-
 /// Queues a copy after the uses that it conflicts with, and notes it on both sides.
 fn in_order(
     stream: &Arc<CudaStream>,
@@ -166,7 +162,10 @@ fn in_order(
     to: &mut Hazards,
     copy: impl FnOnce() -> Result<(), DriverError>,
 ) -> Result<(), DriverError> {
-    conflicts(Some(StreamKey::of(stream)), from, to)?.delay(stream)?;
+    let (key, mut waits) = (Some(StreamKey::of(stream)), Waits::default());
+    from.conflicts(key, Access::Read, &mut waits)?;
+    to.conflicts(key, Access::Write, &mut waits)?;
+    waits.delay(stream)?;
     copy()?;
     let fence = fences.current(stream);
     from.note(&fence, Access::Read);

@@ -20,7 +20,8 @@ impl<T: Element> Column<T> {
     /// the address on another stream is for you to order. An empty column gives a null pointer.
     ///
     /// # Errors
-    /// If it does not fit the budget beside what is pinned, or loading fails.
+    /// If it does not fit the budget beside what is pinned, `stream` is the per-thread one, or loading
+    /// fails.
     #[track_caller]
     pub fn expose(&mut self, stream: &Arc<CudaStream>) -> Result<CUdeviceptr> {
         self.manager().expose(self.array.data(), stream, Location::caller())

@@ -228,7 +228,7 @@ impl<T: Element + ValidAsZeroBits, M: Writable> View<'_, T, M> {
             Key::Launch,
             &uses.list,
             Lane::of(stream),
-            manager::zero,
+            |pins| manager::zero(pins, stream),
         )
     }
 }

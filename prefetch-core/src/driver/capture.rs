@@ -27,3 +27,10 @@ pub(crate) fn abandon_capture(stream: &CudaStream) -> Result<()> {
         if graph.is_null() { Ok(()) } else { result::graph::destroy(graph) }
     }
 }
+
+/// Keeps this thread's calls, on its own streams, from ending another thread's capture.
+pub(crate) fn ignore_captures() {
+    let mut mode = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
+    // SAFETY: the pointer is to a live mode. The call fails only for a mode that is not valid.
+    unsafe { sys::cuThreadExchangeStreamCaptureMode(&mut mode) };
+}

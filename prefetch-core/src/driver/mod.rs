@@ -8,8 +8,9 @@ mod capture;
 mod device;
 mod library;
 mod pool;
+mod shape;
 
-use std::ffi::{c_int, c_void};
+use std::ffi::c_int;
 use std::io::Write;
 
 use cudarc::driver::sys::{self, CUdeviceptr, CUresult};
@@ -17,18 +18,14 @@ use cudarc::driver::{CudaStream, DriverError};
 
 pub(crate) use self::advice::{Advice, advise};
 pub(crate) use self::batch::{can_discard, discard, page_size, prefetch_all};
-pub(crate) use self::capture::{abandon_capture, begin_capture, is_capturing};
+pub(crate) use self::capture::{abandon_capture, begin_capture, ignore_captures, is_capturing};
 pub use self::device::Device;
 use self::library::OPTIONAL;
 pub(crate) use self::pool::Pool;
 pub use self::pool::PoolUsage;
+pub(crate) use self::shape::would_launch;
 
 type Result<T> = std::result::Result<T, DriverError>;
-
-/// cudarc's plain or cooperative launch: function, grid, block, shared memory, stream, arguments.
-pub(crate) type LaunchCall =
-    unsafe fn(sys::CUfunction, Dim, Dim, u32, sys::CUstream, &mut [*mut c_void]) -> Result<()>;
-type Dim = (u32, u32, u32);
 
 /// `CUmemLocation`, whose bindings differ between versions although its layout does not.
 #[repr(C)]

@@ -21,8 +21,9 @@ use self::slots::{INLINE, Slot, Slots};
 use crate::column::Uses;
 use crate::manager::Pin;
 use crate::order::Lane;
+use crate::planner::{Access, Use};
 use crate::settings::Key;
-use crate::{Error, Finding, Manager, Result, driver};
+use crate::{Error, Finding, Manager, Memory, Result, driver};
 
 /// Gives streams the launch that `#[prefetch]` expands to.
 ///
@@ -96,7 +97,8 @@ impl<'a> Launch<'a> {
     ///
     /// # Errors
     /// If the columns do not fit the budget together, or belong to two managers; if the stream is
-    /// capturing a graph other than by [`Manager::capture`]; or if the driver fails. The columns then hold what they held.
+    /// capturing a graph other than by [`Manager::capture`]; or if the driver fails. The columns then hold what they held. Only in managed memory,
+    /// if the driver fails a launch whose shape is valid, a write-only view's values are unspecified.
     ///
     /// # Safety
     /// As for cudarc's launch: the arguments must match the kernel, which must keep within them and
@@ -104,7 +106,7 @@ impl<'a> Launch<'a> {
     #[track_caller]
     pub unsafe fn launch(&mut self, config: LaunchConfig) -> Result<Timing> {
         // SAFETY: the caller's promise is the same.
-        unsafe { self.run(config, result::launch_kernel) }
+        unsafe { self.run(config, false) }
     }
 
     /// As [`launch`](Self::launch), for a kernel whose blocks cooperate.
@@ -117,11 +119,11 @@ impl<'a> Launch<'a> {
     #[track_caller]
     pub unsafe fn launch_cooperative(&mut self, config: LaunchConfig) -> Result<Timing> {
         // SAFETY: the caller's promise is the same.
-        unsafe { self.run(config, result::launch_cooperative_kernel) }
+        unsafe { self.run(config, true) }
     }
 
     #[track_caller]
-    unsafe fn run(&mut self, config: LaunchConfig, call: driver::LaunchCall) -> Result<Timing> {
+    unsafe fn run(&mut self, config: LaunchConfig, is_cooperative: bool) -> Result<Timing> {
         let stream = self.lane.stream();
         let mut uses = Uses::default();
         // Dropping these, after the launch, is what records the slices' events.
@@ -143,20 +145,23 @@ impl<'a> Launch<'a> {
         }
 
         let (site, lane, key) = (self.site, self.lane, self.key);
+        if uses.manager.is_some_and(|manager| manager.memory() == Memory::Managed) {
+            self.spare_if_refused(&mut uses.list, config, is_cooperative);
+        }
         let audit = uses.manager.map(Manager::audit).filter(|audit| audit.is_on());
         let (mut events, mut changed) = (None, Ok(None));
-        let mut queue = |pins: &[Pin], target: &CudaStream| {
-            // A rehearsal has a stream of its own, and is neither watched nor timed.
-            let is_real = std::ptr::eq(target, stream);
-            let watch = is_real.then(|| self.watch(pins, audit.is_some())).transpose()?.flatten();
+        let call =
+            if is_cooperative { result::launch_cooperative_kernel } else { result::launch_kernel };
+        let mut queue = |pins: &[Pin]| {
+            let watch = self.watch(pins, audit.is_some())?;
             let time = |flags| stream.record_event(Some(flags));
-            let start = self.timing.filter(|_| is_real).map(time).transpose()?;
+            let start = self.timing.map(time).transpose()?;
             let mut params = SmallVec::<[_; INLINE]>::new();
             for slot in self.slots.iter_mut() {
                 params.push(slot.resolve(pins));
             }
             let LaunchConfig { grid_dim, block_dim, shared_mem_bytes } = config;
-            let (function, handle) = (self.function.cu_function(), target.cu_stream());
+            let (function, handle) = (self.function.cu_function(), stream.cu_stream());
             // SAFETY: every column is pinned and ordered, and the caller vouches for the kernel.
             unsafe { call(function, grid_dim, block_dim, shared_mem_bytes, handle, &mut params) }?;
             // The kernel is queued, so its writes must be noted whatever happens from here on.
@@ -172,7 +177,7 @@ impl<'a> Launch<'a> {
             manager.with_pinned(site, key, &uses.list, lane, queue)?;
         } else {
             stream.context().bind_to_thread()?;
-            queue(&[], stream)?;
+            queue(&[])?;
         }
         if let Some((audit, column)) = audit.zip(changed?) {
             let finding = Finding::written(site, column, Location::caller());
@@ -180,6 +185,19 @@ impl<'a> Launch<'a> {
             return Err(Error::Audit(finding));
         }
         Ok(events.transpose()?)
+    }
+
+    /// The old values of a write-only view in managed memory are discarded before its kernel is
+    /// queued. For a launch that the driver is going to refuse, they must not be.
+    fn spare_if_refused(&self, uses: &mut [Use], config: LaunchConfig, is_cooperative: bool) {
+        let mut write_only =
+            uses.iter_mut().filter(|used| used.access == Access::Overwrite).peekable();
+        let context = self.lane.stream().context();
+        if write_only.peek().is_some()
+            && !driver::would_launch(context, self.function, config, is_cooperative)
+        {
+            write_only.for_each(|used| used.access = Access::Write);
+        }
     }
 }
 

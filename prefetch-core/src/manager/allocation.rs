@@ -70,7 +70,7 @@ impl Allocation {
         let on_device =
             bytes == 0 || (!on_host && allocation.start_on_device(&mut call, contents)?);
         if !on_device {
-            allocation.start_on_host(memory, contents)?;
+            allocation.start_on_host(memory, contents, on_host)?;
         }
         manager.0.state.lock().unfinished.retain(|&other| other != id);
         if let Some(recorder) = &manager.0.recorder {
@@ -106,7 +106,7 @@ impl Allocation {
             state.store.tier().into_iter().for_each(|tier| tier.grow_ahead(self.bytes()));
         }
 
-        let prepared = manager.prepare(state, call, Key::Allocate, |_| Ok(()));
+        let prepared = manager.prepare(state, call, Key::Allocate);
         // The memory is ours by now, and the caller must not be told to free it.
         let filled = prepared.or_else(|error| adopted.map(drop).ok_or(error)).and_then(|()| {
             match contents {
@@ -130,10 +130,12 @@ impl Allocation {
         manager.conclude(call, filled)
     }
 
+    /// `draws` is false if an attempt on the device has drawn on this thread's reservation already.
     fn start_on_host(
         &self,
         memory: Option<Arc<dyn HostMemory>>,
         contents: Contents<'_>,
+        draws: bool,
     ) -> Result<()> {
         let (manager, whole) = (&self.manager, Span::from(0..self.bytes()));
         match memory {
@@ -144,7 +146,7 @@ impl Allocation {
         let mut state = manager.0.state.lock();
         state.planner.start_on_host(self.id);
         let footprint = state.planner.footprint(self.bytes());
-        state.draw(footprint);
+        state.draw(if draws { footprint } else { 0 });
         // For managed memory the first load is a hint like any other.
         if manager.0.memory == Memory::Managed && !manager.0.switch.has(Key::Allocate) {
             return Ok(());

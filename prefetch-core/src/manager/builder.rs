@@ -214,7 +214,7 @@ impl ManagerBuilder {
             stats_level,
             switch: OwnSwitch(self.switch),
             audit: Audit::new(settings.audit()),
-            accessor_stream: OnceCell::new(),
+            own_stream: OnceCell::new(),
             managed,
             captures: Mutex::default(),
             recorder: trace.map(Recorder::new),

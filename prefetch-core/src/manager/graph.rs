@@ -3,8 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
-use cudarc::driver::sys::CUgraphInstantiate_flags;
-use cudarc::driver::{CudaGraph, CudaStream, result};
+use cudarc::driver::sys::{CUgraphInstantiate_flags, CUresult};
+use cudarc::driver::{CudaGraph, CudaStream, DriverError, result};
 
 use super::holders::Purpose;
 use super::{Manager, Pin, Site, SpillLock, State};
@@ -17,6 +17,8 @@ use crate::{Error, Key, Result, driver};
 pub(super) struct Captured {
     uses: Vec<Use>,
     locks: Vec<SpillLock>,
+    /// What went wrong in a call that cannot fail.
+    failure: Option<Error>,
 }
 
 /// Ends a capture, also when its closure fails or panics.
@@ -56,10 +58,35 @@ impl Manager {
         let capture = Capture { manager: self, stream };
 
         record(&capture.stream)?;
-        let captured = capture.take().unwrap_or_default();
+        let mut captured = capture.take().unwrap_or_default();
         let graph = capture.stream.end_capture(CUgraphInstantiate_flags(0)).map_err(Error::from)?;
         let graph = graph.ok_or_else(|| Error::InvalidArgument("nothing was captured".into()))?;
+        captured.failure.take().map_or(Ok(()), Err)?;
         Ok(Graph { manager: self.clone(), graph, captured })
+    }
+
+    /// Notes that a guard's pointer is being taken on a stream that is capturing.
+    pub(super) fn capture_pins(&self, site: Site, pins: &[Pin], stream: &CudaStream) {
+        let uses: PerUse<_> = pins.iter().map(|pin| pin.used).collect();
+        let failure = match self.captured_pins(site, &uses, stream) {
+            Some(Ok(fixed))
+                if fixed.iter().zip(pins).all(|(fixed, pin)| fixed.base == pin.base) =>
+            {
+                return;
+            }
+            Some(Ok(_)) => Error::InvalidArgument(
+                "a guard from before this capture holds only a part of its column, at an address \
+                 that will not last; take the guard inside the capture"
+                    .into(),
+            ),
+            Some(Err(error)) => error,
+            None => {
+                let refusal = DriverError(CUresult::CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+                return stream.context().record_err::<()>(Err(refusal));
+            }
+        };
+        let mut captures = self.0.captures.lock();
+        captures.entry(stream.cu_stream().addr()).or_default().failure.get_or_insert(failure);
     }
 
     /// Where `uses` are for good, if `stream` is that of a [`capture`](Self::capture).
@@ -116,7 +143,7 @@ impl Graph {
             return Err(Error::InvalidArgument(message.into()));
         }
         drop(state);
-        manager.with_pinned("graph", Key::Launch, uses, Lane::of(stream), |_, stream| {
+        manager.with_pinned("graph", Key::Launch, uses, Lane::of(stream), |_| {
             // SAFETY: the columns are where they were captured, and the caller vouches for the rest.
             Ok(unsafe { result::graph::launch(self.graph.cu_graph_exec(), stream.cu_stream()) }?)
         })

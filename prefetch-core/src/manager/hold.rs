@@ -14,18 +14,17 @@ use smallvec::SmallVec;
 use super::holders::{Holder, HolderId, Purpose};
 use super::pin::Call;
 use super::{Allocation, Manager, Pin, State};
-use crate::Result;
 use crate::order::{Fence, Lane, Waits};
 use crate::planner::{Access, Use};
 use crate::settings::Key;
+use crate::{Error, Result, driver};
 
 const SITE: &str = "data_prefetch";
 
 /// It has no handle to its manager, which a forgotten guard would leak: see [`Manager::release`].
 #[must_use]
 pub(crate) struct Hold {
-    /// `None` in a capture, whose graph has the pins and does the ordering.
-    id: Option<HolderId>,
+    id: HolderId,
     pins: SmallVec<[Pin; 1]>,
     stream: Arc<CudaStream>,
     /// Open on `stream`, unless that is one that we cannot keep.
@@ -42,38 +41,32 @@ impl Manager {
         counts: &[usize],
         stream: &Arc<CudaStream>,
     ) -> Result<Vec<Hold>> {
-        let split = |pins: &[Pin]| -> Vec<_> {
-            let mut rest = pins.iter().copied();
-            let holds = counts.iter().map(|&count| Hold {
-                id: None,
-                pins: rest.by_ref().take(count).collect(),
-                stream: stream.clone(),
-                own: None,
-                other: OnceCell::new(),
-            });
-            holds.collect()
-        };
         let mut call = match Call::new(self, SITE, Lane::of(stream)) {
             Ok(call) => call,
             Err(error) => {
-                return Ok(split(&self.captured_pins(SITE, uses, stream).unwrap_or(Err(error))?));
+                self.captured_pins(SITE, uses, stream).unwrap_or(Err(error))?;
+                // The guard may outlive the capture and the graph, so it is as any other.
+                return self.hold(uses, counts, self.own_stream()?);
             }
         };
         let state = self.acquire(&mut call, uses)?;
-        if let Err(error) = self.prepare(state, &call, Key::Explicit, |_| Ok(())) {
+        if let Err(error) = self.prepare(state, &call, Key::Explicit) {
             return self.conclude(&call, Err(error));
         }
 
         let mut state = self.0.state.lock();
         state.commit(&call.pins);
-        let mut holds = split(&call.pins);
-        for Hold { id, pins, own, .. } in &mut holds {
+        let mut rest = call.pins.iter().copied();
+        let holds = counts.iter().map(|&count| {
+            let pins: SmallVec<[Pin; 1]> = rest.by_ref().take(count).collect();
             let label = pins.first().map(|pin| state.store.labels[pin.used.buffer].clone());
             let bytes = pins.iter().map(|pin| pin.used.span.len()).sum();
-            *id = Some(state.holders.add(Purpose::Guard, label, bytes));
-            *own = matches!(call.lane, Lane::Shared(_)).then(|| Fence::open(stream));
-            own.iter().for_each(|fence| state.hold(pins, fence));
-        }
+            let id = state.holders.add(Purpose::Guard, label, bytes);
+            let own = matches!(call.lane, Lane::Shared(_)).then(|| Fence::open(stream));
+            own.iter().for_each(|fence| state.hold(&pins, fence));
+            Hold { id, pins, stream: stream.clone(), own, other: OnceCell::new() }
+        });
+        let holds = holds.collect();
         state.holders.calls -= 1;
         // Whoever was waiting for this call to end must look again at who can make room.
         self.wake(&mut state);
@@ -88,6 +81,11 @@ impl Manager {
         location: &'static Location<'static>,
     ) -> Result<CUdeviceptr> {
         self.enter("expose", stream)?;
+        if driver::is_per_thread(stream) {
+            let message =
+                "`expose` needs a stream that it can keep, which the per-thread one is not";
+            return Err(Error::InvalidArgument(message.into()));
+        }
         if buffer.bytes() == 0 {
             return Ok(0);
         }
@@ -97,11 +95,10 @@ impl Manager {
         let is_earlier = |holder: &Holder| {
             matches!(holder.purpose, Purpose::Exposure(_)) && holder.is_on(buffer.label())
         };
-        let id = hold.id.expect("the stream is not capturing");
         if state.holders.held.values().any(is_earlier) {
-            state.holders.remove(id);
+            state.holders.remove(hold.id);
         } else {
-            state.holders.held[id].purpose = Purpose::Exposure(location);
+            state.holders.held[hold.id].purpose = Purpose::Exposure(location);
         }
         self.wake(&mut state);
         Ok(hold.pins[0].start())
@@ -109,7 +106,6 @@ impl Manager {
 
     /// Ends a hold, once.
     pub(crate) fn release(&self, hold: &Hold) {
-        let Some(id) = hold.id else { return };
         let mut state = self.0.state.lock();
         let mut fences = SmallVec::<[_; 2]>::new();
         fences.extend(hold.own.is_some().then(|| state.fences.current(&hold.stream)));
@@ -121,7 +117,7 @@ impl Manager {
             }
         }
         state.unpin(&hold.pins, &fences);
-        state.holders.remove(id);
+        state.holders.remove(hold.id);
         self.after_unpin(state);
     }
 }
@@ -149,10 +145,11 @@ impl Hold {
         let is_own = self.own.is_some() && *stream == *self.stream;
         // A write must also wait for other streams' reads of the guard's view.
         let writes = self.pins.iter().any(|pin| pin.used.access.writes());
-        if self.pins.is_empty()
-            || self.id.is_none()
-            || (is_own && !writes && self.other.get().is_none())
-        {
+        if self.pins.is_empty() || (is_own && !writes && self.other.get().is_none()) {
+            return SyncOnDrop::Sync(None);
+        }
+        if driver::is_capturing(stream) == Ok(true) {
+            manager.capture_pins(SITE, &self.pins, stream);
             return SyncOnDrop::Sync(None);
         }
         let lane = if is_own { Lane::Shared(&self.stream) } else { Lane::Borrowed(stream) };

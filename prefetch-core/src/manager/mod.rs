@@ -70,8 +70,8 @@ struct Shared {
     stats_level: StatsLevel,
     switch: OwnSwitch,
     audit: Audit,
-    /// For the prefetches of `data`, which is given no stream.
-    accessor_stream: OnceCell<Arc<CudaStream>>,
+    /// For calls that are given no stream that they can use.
+    own_stream: OnceCell<Arc<CudaStream>>,
     /// Allocating managed memory may block, so this is outside the lock.
     managed: Option<ManagedSource>,
     /// The captures in progress, by the handle of their stream.
@@ -140,6 +140,10 @@ impl Manager {
 
     pub(crate) fn is(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    fn own_stream(&self) -> Result<&Arc<CudaStream>> {
+        Ok(self.0.own_stream.get_or_try_init(|| self.0.context.new_stream())?)
     }
 
     /// Checks that work of ours can go on `stream`, and makes the context current.

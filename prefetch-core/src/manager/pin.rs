@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use cudarc::driver::DriverError;
 use cudarc::driver::sys::CUdeviceptr;
-use cudarc::driver::{CudaStream, DriverError};
 
 use super::{Manager, State};
 use crate::backend::{OnDevice, Stall};
@@ -74,23 +74,20 @@ impl<'a> Call<'a> {
 }
 
 impl Manager {
-    /// Runs `work`, which queues something that makes `uses`, with all of them in place.
-    ///
-    /// It is given the stream of `lane`. Before that it may be given another, for a rehearsal that
-    /// shows whether the driver would take the work, and that runs nothing.
+    /// Runs `work`, which queues something on `lane` that makes `uses`, with all of them in place.
     pub(crate) fn with_pinned(
         &self,
         site: Site,
         hint: Key,
         uses: &[Use],
         lane: Lane<'_>,
-        mut work: impl FnMut(&[Pin], &CudaStream) -> Result<()>,
+        work: impl FnOnce(&[Pin]) -> Result<()>,
     ) -> Result<()> {
         let mut call = match Call::new(self, site, lane) {
             Ok(call) => call,
             Err(error) => {
                 let pins = self.captured_pins(site, uses, lane.stream()).unwrap_or(Err(error))?;
-                return work(&pins, lane.stream());
+                return work(&pins);
             }
         };
         if let Lane::Shared(stream) = lane
@@ -99,13 +96,13 @@ impl Manager {
             && !self.0.audit.is_on()
         {
             if let Some(_queueing) = self.repeat(uses, stream, &mut call.pins) {
-                return work(&call.pins, stream);
+                return work(&call.pins);
             }
             call.pins.clear();
         }
         let state = self.acquire(&mut call, uses)?;
-        let prepared = self.prepare(state, &call, hint, |stream| work(&call.pins, stream));
-        self.conclude(&call, prepared.and_then(|()| work(&call.pins, lane.stream())))
+        let outcome = self.prepare(state, &call, hint).and_then(|()| work(&call.pins));
+        self.conclude(&call, outcome)
     }
 
     pub(super) fn acquire(
@@ -137,7 +134,6 @@ impl Manager {
         mut state: MutexGuard<'_, State>,
         call: &Call<'_>,
         hint: Key,
-        rehearse: impl FnOnce(&CudaStream) -> Result<()>,
     ) -> Result<()> {
         let demanded = state.finish()?;
         let looks_ahead = state.planner.is_crowded() && self.0.switch.has(Key::Lookahead);
@@ -146,7 +142,7 @@ impl Manager {
         self.issue(demanded, call.site, hint)?;
         call.delay()?;
         if self.0.memory == Memory::Managed && self.0.switch.has(hint) {
-            self.prefetch(call, hint, rehearse)?;
+            self.prefetch(call, hint)?;
         }
         if looks_ahead {
             // A hint that fails is dropped. If it mattered, the launch that needs the data says so.

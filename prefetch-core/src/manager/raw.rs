@@ -35,7 +35,7 @@ impl Manager {
         }
         let fitting = self.0.state.lock().planner.fitting(&uses.list);
         let uses = &uses.list[..fitting];
-        self.with_pinned(SITE, Key::Explicit, uses, Lane::of(stream), |_, _| Ok(()))
+        self.with_pinned(SITE, Key::Explicit, uses, Lane::of(stream), |_| Ok(()))
     }
 
     /// Makes the eviction of `uses` wait for what is on `stream`, which may use them unannounced.
@@ -71,8 +71,8 @@ impl Manager {
         let key = if access.writes() { Key::AccessorWrite } else { Key::AccessorRead };
         if self.0.memory == Memory::Managed && self.0.switch.has(key) {
             // The kernel's stream is not known, so the pages have to be there before this returns.
-            let stream = self.0.accessor_stream.get_or_try_init(|| self.0.context.new_stream())?;
-            match self.with_pinned(SITE, key, &uses.list, Lane::of(stream), |_, _| Ok(())) {
+            let stream = self.own_stream()?;
+            match self.with_pinned(SITE, key, &uses.list, Lane::of(stream), |_| Ok(())) {
                 Ok(()) => stream.synchronize()?,
                 // What does not fit is left to fault in.
                 Err(Error::OverBudget { .. } | Error::Pinned { .. }) => {}

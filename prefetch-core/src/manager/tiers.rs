@@ -6,8 +6,7 @@ use super::{Manager, State};
 use crate::backend::{Stall, Store};
 use crate::choice::choice;
 use crate::planner::{Access, BufferId, Planner, Use};
-use crate::resource::Kind;
-use crate::{Bytes, Error, Memory, Operands, Result};
+use crate::{Error, Memory, Operands, Result};
 
 const SITE: &str = "move_to";
 
@@ -111,14 +110,11 @@ fn send_away(
     planner: &mut Planner,
     store: &mut Store,
 ) -> Result<(), Stall> {
-    let bytes = uses.iter().map(|used| used.span.len()).sum();
-    if let Some(room) = store.tier().map(|tier| tier.placeable_bytes())
-        && to == Tier::Host
-        && bytes > room
-    {
-        let advice =
-            format!("`{SITE}` can place at most {} there; raise PREFETCH_HOST_LIMIT", Bytes(room));
-        return Err(Error::out_of_memory(Kind::Pinned, bytes, advice).into());
+    let sizes: Vec<_> = uses.iter().map(|used| store.labels[used.buffer].bytes).collect();
+    if let Some(tier) = store.tier().filter(|_| to == Tier::Host) {
+        tier.check_placeable(
+            uses.iter().zip(sizes).map(|(used, size)| (used.buffer, size, used.span)),
+        )?;
     }
     for &used in uses {
         planner.push_out(&[used], store)?;

@@ -5,7 +5,7 @@ use cudarc::driver::CudaStream;
 use super::pin::Call;
 use super::{Manager, State};
 use crate::backend::{Managed, prefetch_merged};
-use crate::driver::{self, Toward};
+use crate::driver::Toward;
 use crate::planner::{Access, PerUse, Use};
 use crate::settings::Key;
 use crate::{Result, telemetry};
@@ -16,19 +16,14 @@ const DISCARDED_FROM: usize = 64 << 10;
 impl Manager {
     /// Asks for exactly the pinned bytes, even if the planner believes them to be there: the driver
     /// may have moved them, and a prefetch is also what keeps it from evicting them next.
-    pub(super) fn prefetch(
-        &self,
-        call: &Call<'_>,
-        hint: Key,
-        rehearse: impl FnOnce(&CudaStream) -> Result<()>,
-    ) -> Result<()> {
+    pub(super) fn prefetch(&self, call: &Call<'_>, hint: Key) -> Result<()> {
         let uses = call.pins.iter().map(|pin| pin.used);
         if hint != Key::Allocate {
             self.0.audit.note_prefetch(uses.clone());
         }
         let bytes = uses.clone().map(|used| used.span.len()).sum();
         let _range = telemetry::activity("prefetch", &call.site, bytes);
-        self.drop_overwritten(call, rehearse)?;
+        self.drop_overwritten(call)?;
         // A kernel that wrote a read-mostly copy would fault. The advice ends outside the lock.
         for used in uses.filter(|used| used.access.writes()) {
             let advice = self.0.state.lock().managed().take_read_mostly(used.buffer);
@@ -42,18 +37,11 @@ impl Manager {
     }
 
     /// Discards the old values of write-only views, so that their pages move with no copy.
-    ///
-    /// That must precede the kernel, yet a launch that is refused must lose nothing. So the work is
-    /// first captured in a graph that never runs, for which the driver makes the same checks.
-    fn drop_overwritten(
-        &self,
-        call: &Call<'_>,
-        rehearse: impl FnOnce(&CudaStream) -> Result<()>,
-    ) -> Result<()> {
-        let uses = || call.pins.iter().map(|pin| pin.used);
+    fn drop_overwritten(&self, call: &Call<'_>) -> Result<()> {
+        let uses = call.pins.iter().map(|pin| pin.used);
         let is_worth_it =
             |used: &Use| used.access == Access::Overwrite && used.span.len() >= DISCARDED_FROM;
-        let mut dead: PerUse<_> = uses().filter(is_worth_it).collect();
+        let mut dead: PerUse<_> = uses.filter(is_worth_it).collect();
         if dead.is_empty() {
             return Ok(());
         }
@@ -63,10 +51,6 @@ impl Manager {
             return Ok(());
         }
         drop(state);
-
-        let stage = driver::begin_capture(&self.0.context)?;
-        let (rehearsed, ended) = (rehearse(&stage), driver::abandon_capture(&stage));
-        rehearsed.and(ended.map_err(Into::into))?;
         dead.into_iter().try_for_each(|used| self.discard_pages(used, Some(call.lane.stream())))
     }
 

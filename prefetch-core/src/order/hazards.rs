@@ -41,6 +41,22 @@ impl Hazards {
         access: Access,
         waits: &mut Waits,
     ) -> Result<()> {
+        self.ended_conflicts(key, access, waits)?;
+        for (fence, held) in &self.held {
+            if Some(fence.key()) != key && (access.writes() || held.writes()) {
+                waits.add(&fence.snapshot()?);
+            }
+        }
+        Ok(())
+    }
+
+    /// The same but for live guards, whose uses no wait puts an end to.
+    pub fn ended_conflicts(
+        &mut self,
+        key: Option<StreamKey>,
+        access: Access,
+        waits: &mut Waits,
+    ) -> Result<()> {
         let mut index = self.streams.len();
         while let Some(previous) = index.checked_sub(1) {
             index = previous;
@@ -55,11 +71,6 @@ impl Hazards {
                 self.streams.swap_remove(index);
             } else {
                 latest.written = None;
-            }
-        }
-        for (fence, held) in &self.held {
-            if Some(fence.key()) != key && (access.writes() || held.writes()) {
-                waits.add(&fence.snapshot()?);
             }
         }
         Ok(())

@@ -1,5 +1,6 @@
 //! Makes room, by asking the hints and then the policy what can best be spared.
 
+use super::hints::Advice;
 use super::policy::Forecast;
 use super::{Access, BlockId, BufferId, Mover, Planner, Refusal};
 
@@ -12,7 +13,7 @@ impl Planner {
     ) -> Result<(), Refusal<M::Error>> {
         while self.free_bytes() < bytes {
             match self.any_victim() {
-                Some(victim) => self.evict(victim, mover)?,
+                Some(victim) => self.evict_or_pass_over(victim, mover)?,
                 None if bytes <= self.room() - self.resident_bytes => break,
                 // Others have pinned what was resident while this launch was stalled.
                 None => return Err(self.refusal(bytes)),
@@ -26,9 +27,22 @@ impl Planner {
         while self.resident_bytes > bytes
             && let Some(victim) = self.any_victim()
         {
-            self.evict(victim, mover)?;
+            self.evict_or_pass_over(victim, mover)?;
         }
         Ok(())
+    }
+
+    /// A victim that cannot be saved is kept, and fails a caller only when it is the last resort.
+    fn evict_or_pass_over<M: Mover>(&mut self, id: BlockId, mover: &mut M) -> Result<(), M::Error> {
+        match self.evict(id, mover) {
+            Err(error)
+                if mover.is_stuck(&error) && self.blocks[id].advice != Some(Advice::Kept) =>
+            {
+                self.advise(id, Some(Advice::Kept));
+                Ok(())
+            }
+            outcome => outcome,
+        }
     }
 
     /// Evicts only what is needed after the time `due`. Returns whether that freed `bytes`.

@@ -140,6 +140,11 @@ pub trait Mover {
         false
     }
 
+    /// Whether a write-back cannot be made however long the caller waits, though others can.
+    fn is_stuck(&self, _error: &Self::Error) -> bool {
+        false
+    }
+
     /// Whether an allocation failed that evicting something would let succeed.
     fn is_full(&self, _error: &Self::Error) -> bool {
         false

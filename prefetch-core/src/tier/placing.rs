@@ -1,11 +1,15 @@
 //! Moves pages between host memory and the disk because the user says so.
 
+use std::collections::BTreeMap;
+
 use super::page::PageId;
+use super::pool::Frame;
 use super::progress::Ticket;
 use super::relief::Shed;
 use super::{Chore, HostTier, Need};
-use crate::Result;
 use crate::planner::{BufferId, Span};
+use crate::resource::Kind;
+use crate::{Bytes, Error, Result};
 
 impl HostTier {
     /// Whether all of some saved bytes are in host memory.
@@ -13,9 +17,26 @@ impl HostTier {
         self.pages_of(buffer, span).into_iter().all(|id| self.pages[id].is_in_memory())
     }
 
-    /// The most that can be promoted at once, beside what is being staged.
-    pub fn placeable_bytes(&self) -> usize {
-        self.limit() / 2
+    /// Checks that the pages of some spans, of buffers of these sizes, can be promoted together,
+    /// beside what is being staged.
+    pub fn check_placeable(
+        &self,
+        spans: impl Iterator<Item = (BufferId, usize, Span)>,
+    ) -> Result<()> {
+        let mut pages = BTreeMap::new();
+        for (buffer, buffer_bytes, span) in spans {
+            for piece in span.pages(self.page_bytes) {
+                let id = self.page_at(buffer, piece.start);
+                pages.insert(id, Frame::footprint(self.page_bytes.min(buffer_bytes - id.1)));
+            }
+        }
+        let (bytes, room) = (pages.values().sum(), self.limit() / 2);
+        if bytes <= room {
+            return Ok(());
+        }
+        let advice =
+            format!("`move_to` can place at most {} there; raise PREFETCH_HOST_LIMIT", Bytes(room));
+        Err(Error::out_of_memory(Kind::Pinned, bytes, advice))
     }
 
     /// Brings saved bytes to host memory, where they are then the last to go.

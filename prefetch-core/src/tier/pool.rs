@@ -70,7 +70,7 @@ impl HostPool {
 
     /// Allocates from the slabs that there are, which never blocks for long.
     pub fn take(self: &Arc<Self>, bytes: usize) -> Option<Arc<Frame>> {
-        let bytes = bytes.next_multiple_of(GRANULE);
+        let bytes = Frame::footprint(bytes);
         let mut shelf = self.shelf.lock();
         let address = shelf.slabs.take(bytes)?;
         shelf.usage.used_bytes += bytes;
@@ -81,7 +81,7 @@ impl HostPool {
 
     /// How a frame of `bytes` can be had, with `spare` bytes left over.
     pub fn outlook(self: &Arc<Self>, bytes: usize, spare: usize) -> Outlook {
-        let bytes = bytes.next_multiple_of(GRANULE);
+        let bytes = Frame::footprint(bytes);
         let mut shelf = self.shelf.lock();
         let Usage { used_bytes, reserved_bytes, .. } = shelf.usage;
         if reserved_bytes - used_bytes >= bytes + spare && shelf.slabs.has_room(bytes) {
@@ -209,6 +209,12 @@ pub struct Frame {
     address: CUdeviceptr,
     pub bytes: usize,
     pub is_pageable: bool,
+}
+
+impl Frame {
+    pub fn footprint(bytes: usize) -> usize {
+        bytes.next_multiple_of(GRANULE)
+    }
 }
 
 impl HostMemory for Frame {

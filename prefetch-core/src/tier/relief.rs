@@ -61,7 +61,12 @@ impl HostTier {
     /// Works toward what a caller needs. A write that failed before its first call does not count.
     pub fn serve(&mut self, need: Need, is_first: bool, planner: &mut Planner) -> Result<Chore> {
         let ticket = self.pool.progress.ticket();
+        let had_failed = self.has_failed(need);
         self.reap();
+        if self.has_failed(need) && !had_failed {
+            // The caller may have a way round it.
+            return Ok(Chore::Nothing);
+        }
         if is_first {
             self.failure = None;
         }
@@ -72,6 +77,12 @@ impl HostTier {
         }?;
         self.tend(planner);
         Ok(chore)
+    }
+
+    /// Whether what is needed is a page that could not be read.
+    pub fn has_failed(&self, need: Need) -> bool {
+        let Need::Page(id) = need else { return false };
+        self.pages.get(id).is_some_and(|page| page.failure.is_some())
     }
 
     /// Starts on what a caller needed that will not wait for it.
@@ -221,7 +232,7 @@ impl HostTier {
             let page = &self.pages[id];
             let (has_frame, has_extent) = (page.frame.is_some(), page.extent.is_some());
             let is_spare = (has_frame || has_extent) && planner.can_spare_saved(id.0, page.span);
-            if !is_spare && !(has_frame && has_extent) {
+            if !(is_spare || has_frame && has_extent) {
                 continue;
             }
             if let in_use @ Shed::InUse(_) = self.take_frame(id)? {

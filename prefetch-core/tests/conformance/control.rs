@@ -49,6 +49,7 @@ fn an_exposed_column_keeps_its_address_and_what_is_written_there() {
     oversubscribed(3 * BYTES, |rig| {
         let mut column = rig.column(1)?.with_name("raw");
         rig.spill_all()?;
+        assert_fails(column.expose(&rig.context.per_thread_stream()), &["per-thread"]);
         let address = column.expose(&rig.stream)?;
         rig.scan(&rig.columns(5)?)?;
         assert_fails(rig.spill_all(), &["1 exposed column", "`raw`"]);

@@ -1,8 +1,8 @@
 //! Graphs keep their columns in place, and are ordered like launches.
 
-use prefetch_core::{Error, Tier};
+use prefetch_core::{Error, Memory, Tier};
 
-use crate::rig::{BYTES, ROWS, assert_fails, count_from, oversubscribed};
+use crate::rig::{BYTES, ROWS, assert_fails, count_from, oversubscribed, run};
 
 #[test]
 fn a_graph_runs_on_columns_that_were_spilled_and_pins_them_for_its_life() {
@@ -52,5 +52,47 @@ fn a_capture_that_outgrows_the_budget_fails_and_leaves_nothing_pinned() {
         });
         assert_fails(captured, &["`fill`", "2 captured columns"]);
         rig.scan(&columns)
+    });
+}
+
+#[test]
+fn a_guard_that_leaves_its_capture_is_as_any_other() {
+    oversubscribed(2 * BYTES, |rig| {
+        let (mut column, mut escaped) = (rig.column(3)?, None);
+        let graph = rig.manager.capture(|stream| {
+            let guard = escaped.insert(column.data_prefetch_mut(stream)?);
+            Ok::<_, Error>(stream.memset_zeros(guard)?)
+        })?;
+        drop(graph);
+        assert_fails(rig.spill_all(), &["1 guard"]);
+        rig.stream.memcpy_htod(&count_from(8, ROWS), escaped.as_mut().unwrap())?;
+        drop(escaped);
+        rig.spill_all()?;
+        assert!(column.to_vec(&rig.stream)? == count_from(8, ROWS));
+        Ok(())
+    });
+}
+
+#[test]
+fn a_guard_from_before_a_capture_is_pinned_by_the_graph_unless_its_address_would_not_last() {
+    run(&[Memory::Spill], 3 * BYTES, |rig| {
+        let (source, mut target) = (rig.column(3)?, rig.column(0)?);
+        for rows in [1024, ROWS] {
+            rig.spill_all()?;
+            let guard = source.slice(..rows).data_prefetch(&rig.stream)?;
+            let graph = rig.manager.capture(|stream| {
+                Ok::<_, Error>(stream.memcpy_dtod(&guard, &mut target.data_prefetch_mut(stream)?)?)
+            });
+            drop(guard);
+            if rows < ROWS {
+                assert_fails(graph, &["take the guard inside"]);
+                continue;
+            }
+            assert_fails(rig.scan(&rig.columns(1)?), &["captured column"]);
+            // SAFETY: nothing else is using the columns.
+            unsafe { graph?.launch(&rig.stream) }?;
+        }
+        assert!(target.to_vec(&rig.stream)? == count_from(3, ROWS));
+        Ok(())
     });
 }

@@ -129,6 +129,13 @@ fn a_move_that_cannot_be_made_says_why() {
             rig.manager.move_to(Vec::from_iter(&columns), Tier::Host),
             &["PREFETCH_HOST_LIMIT"],
         );
+        let a_row_a_page = columns
+            .iter()
+            .flat_map(|column| (0..16).map(|page| column.slice(page << 10..=page << 10)));
+        assert_fails(
+            rig.manager.move_to(Vec::from_iter(a_row_a_page), Tier::Host),
+            &["PREFETCH_HOST_LIMIT"],
+        );
         let _guard = columns[0].data_prefetch(&rig.stream)?;
         assert_fails(rig.manager.move_to(&columns[0], Tier::Disk), &["`held`", "guard"]);
         Ok(())

@@ -1,7 +1,7 @@
 //! Managed memory uses the calls that its driver has. `Rig::simulated` asserts the simulator.
 
-use cudarc::driver::sys::CUresult;
-use prefetch_core::{Column, ManagerBuilder, Memory, Result, Switch};
+use cudarc::driver::LaunchConfig;
+use prefetch_core::{Column, ManagerBuilder, Memory, PrefetchLaunch, Result, Switch};
 use prefetch_sim::Simulator;
 
 use crate::rig::{BYTES, ROWS, Rig, count_from};
@@ -112,8 +112,20 @@ fn a_write_only_view_keeps_the_pages_that_it_shares_and_all_of_them_if_its_launc
     let mut column = Column::from_slice(&rig.manager, &rig.stream, &values)?;
     rig.spill_all()?;
     let rows = 100..ROWS + 200;
-    rig.simulator().fail_next("cuLaunchKernel", CUresult::CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES);
-    assert!(rig.fill(&rig.stream, column.slice_mut(rows.clone()).overwrite(), 4).is_err());
+    let (fill, valid) = (rig.kernel("fill"), LaunchConfig::for_num_elems(1));
+    for config in [
+        LaunchConfig { grid_dim: (0, 1, 1), ..valid },
+        LaunchConfig { grid_dim: (1, 1 << 16, 1), ..valid },
+        LaunchConfig { block_dim: (1025, 1, 1), ..valid },
+        LaunchConfig { shared_mem_bytes: 1 << 20, ..valid },
+        LaunchConfig { grid_dim: (1 << 20, 1, 1), ..valid },
+    ] {
+        let mut launch = rig.stream.prefetch_launch("fill", &fill);
+        launch.arg(column.slice_mut(rows.clone()).overwrite()).arg(&0u32).arg(&1u32);
+        // SAFETY: these are the kernel's parameters.
+        assert!(unsafe { launch.launch_cooperative(config) }.is_err());
+    }
+    rig.spill_all()?;
     assert_eq!(column.to_vec(&rig.stream)?, values);
     assert_eq!(rig.simulator().counters().discarded_bytes, 0);
 

@@ -95,6 +95,22 @@ fn a_file_that_was_cut_short_gives_no_values() -> Result<()> {
 }
 
 #[test]
+fn a_change_that_cannot_be_saved_to_a_damaged_page_stays_resident_and_stops_no_other_column()
+-> Result<()> {
+    let folder = tempfile::tempdir().unwrap();
+    let rig = roomy(Memory::Spill, |builder| with_tiers(builder, 3, 2).spill_dir(folder.path()));
+    let mut column = rig.column(0)?;
+    rig.manager.move_to(&column, Tier::Disk)?;
+    spill_file(folder.path()).1.write_all_at(&[1; BYTES], 0).unwrap();
+    rig.fill(&rig.stream, column.slice_mut(..2).overwrite(), 7)?;
+    rig.manager.wont_need(column.slice(..2))?;
+    rig.scan(&rig.columns(6)?)?;
+    assert_eq!(column.slice(..2).to_vec(&rig.stream)?, [7, 8]);
+    assert!(matches!(column.slice(..3).to_vec(&rig.stream), Err(Error::Damaged { .. })));
+    Ok(())
+}
+
+#[test]
 fn a_full_disk_is_named_and_loses_nothing() -> Result<()> {
     let folder = tempfile::tempdir().unwrap();
     let rig = spilling_to(folder.path());

@@ -107,6 +107,27 @@ fn spilling_goes_on_through_pageable_memory_when_pinning_is_refused() -> Result<
 }
 
 #[test]
+fn pageable_memory_loads_the_rest_of_a_column_of_which_a_guard_holds_a_part() -> Result<()> {
+    let rig = roomy(Memory::Spill, |builder| builder.budget(2 * BYTES));
+    rig.simulator().fail_next("cuMemHostAlloc", CUresult::CUDA_ERROR_OUT_OF_MEMORY);
+    let columns = rig.columns(1)?;
+    rig.spill_all()?;
+    let _guard = columns[0].slice(..ROWS / 4 * 3).data_prefetch(&rig.stream)?;
+    rig.scan(&columns)
+}
+
+#[test]
+fn on_a_full_card_an_adopted_slice_makes_room_once_its_free_has_run() -> Result<()> {
+    let rig = on_card(4, |builder| builder);
+    let adopt =
+        |first| Ok(Column::adopt(&rig.manager, rig.stream.clone_htod(&count_from(first, ROWS))?)?);
+    let columns = (0..4).map(adopt).collect::<Result<Vec<_>>>()?;
+    let make = || Column::<u32>::zeros(&rig.manager, &rig.stream, ROWS)?.fill_zero(&rig.stream);
+    assert_eq!(rig.moved(make)?, (0, BYTES));
+    rig.scan(&columns)
+}
+
+#[test]
 fn host_memory_is_pinned_in_the_background_once_the_budget_is_nearly_full() -> Result<()> {
     let rig = roomy(Memory::Spill, |builder| builder.budget(8 * BYTES));
     let zeros = |_| Column::<u32>::zeros(&rig.manager, &rig.stream, ROWS);

@@ -11,6 +11,7 @@ exports! {
     event: cuEventCreate, cuEventDestroy_v2, cuEventRecord, cuEventQuery, cuEventSynchronize,
         cuEventElapsedTime, cuEventElapsedTime_v2, cuStreamWaitEvent;
     graph: cuStreamIsCapturing, cuStreamBeginCapture_v2, cuStreamEndCapture,
+        cuThreadExchangeStreamCaptureMode,
         cuGraphInstantiateWithFlags, cuGraphLaunch, cuGraphDestroy, cuGraphExecDestroy;
     launch: cuModuleLoad, cuModuleLoadData, cuModuleUnload, cuModuleGetFunction,
         cuFuncSetAttribute, cuLaunchKernel, cuLaunchCooperativeKernel,

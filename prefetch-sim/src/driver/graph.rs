@@ -44,6 +44,11 @@ pub(super) extern "C" fn cuStreamBeginCapture_v2(stream: Handle, _mode: c_uint) 
     })
 }
 
+/// No mode forbids anything here.
+pub(super) extern "C" fn cuThreadExchangeStreamCaptureMode(_mode: *mut c_uint) -> CUresult {
+    CUresult::CUDA_SUCCESS
+}
+
 pub(super) extern "C" fn cuStreamEndCapture(stream: Handle, graph: Out<Handle>) -> CUresult {
     on_stream(stream, "cuStreamEndCapture", |gpu, lane| {
         let work = gpu.streams.lanes[lane].capture.take().ok_or_else(illegal_state)?;
