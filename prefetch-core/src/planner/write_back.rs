@@ -70,7 +70,7 @@ impl Planner {
     pub fn can_spare_saved(&self, id: BufferId, span: Span) -> bool {
         let mut holders = self.buffers[id].on_device.overlapping(span.range());
         let is_under_way = holders.any(|(_, &block)| self.blocks[block].is_half_saved);
-        !self.needs_saved(id, span) && !(is_under_way && self.has_saved(id, span))
+        !(self.needs_saved(id, span) || is_under_way && self.has_saved(id, span))
     }
 
     /// Whether any byte of the saved copy of `span` is current.

@@ -29,7 +29,7 @@ pub use self::relief::Chore;
 use self::workers::{Done, Job, Transfer, Workers};
 use crate::label::Label;
 use crate::order::{Hazards, Waits};
-use crate::planner::{Access, BufferId, Span};
+use crate::planner::{Access, BufferId, PerUse, Span};
 use crate::resource::HostMemory;
 use crate::{Error, Result, Stats};
 
@@ -198,7 +198,7 @@ impl HostTier {
         (buffer, offset - offset % self.page_bytes)
     }
 
-    fn pages_of(&self, buffer: BufferId, span: Span) -> Vec<PageId> {
+    fn pages_of(&self, buffer: BufferId, span: Span) -> PerUse<PageId> {
         self.pages.starting_in(buffer, Span { start: self.page_at(buffer, span.start).1, ..span })
     }
 

@@ -9,7 +9,7 @@ use super::pool::Frame;
 use crate::Error;
 use crate::label::Label;
 use crate::order::Hazards;
-use crate::planner::{BufferId, Span};
+use crate::planner::{BufferId, PerUse, Span};
 
 /// A buffer, and the offset in it at which the page starts.
 pub type PageId = (BufferId, usize);
@@ -125,16 +125,45 @@ impl Tally {
     }
 }
 
+/// What is known of the pages as a whole.
+#[derive(Default)]
+struct Books {
+    /// Kept only from when it is first asked for, since most jobs never run short of host memory.
+    order: Option<BTreeSet<((Standing, u64), PageId)>>,
+    tally: Tally,
+}
+
+impl Books {
+    fn enter(&mut self, id: PageId, page: &Page) {
+        if let Some(order) = &mut self.order {
+            order.extend(page.key().map(|key| (key, id)));
+        }
+        self.tally.apply(page, usize::strict_add);
+    }
+
+    fn strike(&mut self, id: PageId, page: &Page) {
+        if let Some((order, key)) = self.order.as_mut().zip(page.key()) {
+            order.remove(&(key, id));
+        }
+        self.tally.apply(page, usize::strict_sub);
+    }
+}
+
 #[derive(Default)]
 pub struct Pages {
     pages: BTreeMap<PageId, Page>,
-    order: BTreeSet<((Standing, u64), PageId)>,
-    tally: Tally,
+    books: Books,
 }
 
 impl Pages {
     pub fn tally(&self) -> Tally {
-        self.tally
+        self.books.tally
+    }
+
+    /// Sorts them, and keeps them so for [`of`](Self::of).
+    pub fn sort(&mut self) {
+        let keys = self.pages.iter().filter_map(|(&id, page)| Some((page.key()?, id)));
+        self.books.order.get_or_insert_with(|| keys.collect());
     }
 
     pub fn get(&self, id: PageId) -> Option<&Page> {
@@ -150,7 +179,7 @@ impl Pages {
     }
 
     /// The pages of a buffer that start in `span`.
-    pub fn starting_in(&self, buffer: BufferId, span: Span) -> Vec<PageId> {
+    pub fn starting_in(&self, buffer: BufferId, span: Span) -> PerUse<PageId> {
         self.pages.range((buffer, span.start)..(buffer, span.end)).map(|(&id, _)| id).collect()
     }
 
@@ -158,30 +187,26 @@ impl Pages {
     pub fn of(&self, standing: Standing) -> impl DoubleEndedIterator<Item = (u64, PageId)> {
         // Times start at 1.
         let bound = |time| ((standing, time), (BufferId::default(), 0));
-        self.order.range(bound(0)..bound(u64::MAX)).map(|&((_, time), id)| (time, id))
+        let order = self.books.order.as_ref().expect("the pages are sorted");
+        order.range(bound(0)..bound(u64::MAX)).map(|&((_, time), id)| (time, id))
     }
 
     /// Changes a page, if it is still there.
     pub fn update<R>(&mut self, id: PageId, change: impl FnOnce(&mut Page) -> R) -> Option<R> {
-        let mut page = self.remove(id)?;
-        let outcome = change(&mut page);
-        self.insert(id, page);
+        let page = self.pages.get_mut(&id)?;
+        self.books.strike(id, page);
+        let outcome = change(page);
+        self.books.enter(id, page);
         Some(outcome)
     }
 
     pub fn insert(&mut self, id: PageId, page: Page) {
-        self.order.extend(page.key().map(|key| (key, id)));
-        self.tally.apply(&page, usize::strict_add);
+        self.books.enter(id, &page);
         self.pages.insert(id, page);
     }
 
     pub fn remove(&mut self, id: PageId) -> Option<Page> {
-        let page = self.pages.remove(&id)?;
-        if let Some(key) = page.key() {
-            self.order.remove(&(key, id));
-        }
-        self.tally.apply(&page, usize::strict_sub);
-        Some(page)
+        self.pages.remove(&id).inspect(|page| self.books.strike(id, page))
     }
 }
 

@@ -56,7 +56,7 @@ impl HostTier {
         // Reading ahead would fetch them again.
         self.trail.is_kept = false;
         let mut ids = self.pages_of(buffer, span);
-        ids.retain(|&id| match &self.pages[id] {
+        ids.retain(|&mut id| match &self.pages[id] {
             page if page.frame.is_none() => false,
             page if page.io.is_some() => true,
             page if page.extent.is_some() => !matches!(self.take_frame(id), Ok(Shed::Progress)),

@@ -37,7 +37,7 @@ impl HostTier {
         }
         self.reap();
         let mut absent = self.pages_of(buffer, span);
-        absent.retain(|&id| !self.pages[id].is_in_memory());
+        absent.retain(|&mut id| !self.pages[id].is_in_memory());
         self.read_ahead(&absent);
         absent.is_empty()
     }

@@ -101,6 +101,7 @@ impl HostTier {
             return;
         }
         self.reap();
+        self.pages.sort();
         if let Some(capacity) = &mut self.capacity {
             *capacity = self.pool.usage().used_bytes.max(*capacity);
             let most = *capacity - self.window_bytes() - 2 * self.page_bytes;
@@ -141,6 +142,7 @@ impl HostTier {
     fn find_room(&mut self, bytes: usize, ticket: Ticket, planner: &mut Planner) -> Result<Chore> {
         let mut outlook = self.pool.outlook(bytes, 0);
         if matches!(outlook, Outlook::Full) {
+            self.pages.sort();
             // Fragments and the ends of slabs keep it below its limit.
             self.capacity = Some(self.pool.usage().used_bytes.max(self.limit() / 2));
         }
