@@ -62,3 +62,16 @@ fn closed_pipes_change_nothing_but_the_output() {
         command.exits_with(status);
     }
 }
+
+#[test]
+fn help_has_examples_and_completions_know_the_flags() {
+    assert!(Prefetch::bare("--help").exits_with(0).0.contains("  prefetch run q1 "));
+    for shell in ["bash", "zsh", "fish"] {
+        assert!(
+            Prefetch::bare(&format!("completions {shell}"))
+                .exits_with(0)
+                .0
+                .contains("oversubscribe")
+        );
+    }
+}

@@ -129,7 +129,7 @@ fn play(rig: &Rig, seed: u64, threads: u64, goes_on: impl Fn(u64) -> bool + Sync
         let twins = (0..6).map(|_| Twin::new(rig, &streams[1], &mut rng)).collect::<Result<_>>()?;
         let (mut player, mut steps) = (Player { rig, shared, streams, twins, rng }, 0);
         while goes_on(steps) {
-            player.step()?;
+            player.step().inspect_err(|_| rig.check_simulator())?;
             steps += 1;
         }
         for twin in player.twins.iter().chain([shared]) {

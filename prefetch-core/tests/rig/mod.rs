@@ -136,6 +136,11 @@ impl Rig {
         }
     }
 
+    /// Panics with the simulator's first fault, which says more than the error that it caused.
+    pub fn check_simulator(&self) {
+        self.simulator.iter().for_each(|simulator| simulator.check().unwrap());
+    }
+
     pub fn check_spill_limits(&self) {
         let (stats, limit) = (self.manager.stats(), |tier| self.manager.limit(tier) as u64);
         assert!(stats.peak_host_bytes <= limit(Tier::Host), "{stats}");

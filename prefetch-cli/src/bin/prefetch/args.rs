@@ -3,13 +3,22 @@
 use std::num::NonZero;
 use std::path::PathBuf;
 
-use clap::{Parser, Subcommand, ValueEnum};
+use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
 use prefetch_cli::tpch::Generator;
 use prefetch_core::{Memory, Policy, Size};
 
+const EXAMPLES: &str = "\
+Examples:
+  prefetch run q1                                  TPC-H Q1, on 1.5 times the budget
+  prefetch run q3 --input tpch --budget 4GiB       Q3, from a folder of Parquet
+  prefetch run stats --input s3://bucket/events    a summary of each column
+  PREFETCH_TRACE=job.jsonl prefetch run cholesky   record a job, and then ask
+  prefetch replay job.jsonl --budget 50%           what it would move with less room
+  prefetch completions bash > ~/.local/share/bash-completion/completions/prefetch";
+
 /// Runs GPU workloads on more data than the GPU holds.
 #[derive(Debug, Parser)]
-#[command(name = "prefetch", version)]
+#[command(name = "prefetch", version, after_help = EXAMPLES)]
 pub struct Args {
     #[command(subcommand)]
     pub command: Command,
@@ -25,6 +34,8 @@ pub enum Command {
     Doctor(SharedArgs),
     /// Check results and speed on this GPU, and print a report
     Verify(VerifyArgs),
+    /// Print a script that completes this command's words in a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Debug, clap::Args)]
@@ -71,6 +82,14 @@ pub struct RunArgs {
 
     #[command(flatten)]
     pub shared: SharedArgs,
+}
+
+impl Args {
+    pub fn completions(shell: clap_complete::Shell) -> Vec<u8> {
+        let mut script = Vec::new();
+        clap_complete::generate(shell, &mut Self::command(), "prefetch", &mut script);
+        script
+    }
 }
 
 impl RunArgs {

@@ -31,6 +31,7 @@ fn main() -> ExitCode {
         Command::Replay(args) => replay::replay(&args),
         Command::Doctor(args) => doctor::doctor(&args),
         Command::Verify(args) => verify::verify(&args),
+        Command::Completions { shell } => output::write(&Args::completions(shell)),
     });
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

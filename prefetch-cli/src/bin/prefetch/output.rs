@@ -7,11 +7,16 @@ use serde::Serialize;
 
 use crate::Result;
 
-/// Prints a command's result. A reader that has left, as `head` does, is not a failure.
+/// Prints a command's result.
 pub fn print(result: &(impl Serialize + Display), json: bool) -> Result<()> {
     let text = if json { serde_json::to_string(result)? + "\n" } else { result.to_string() };
+    write(text.as_bytes())
+}
+
+/// A reader that has left, as `head` does, is not a failure.
+pub fn write(bytes: &[u8]) -> Result<()> {
     let mut stdout = io::stdout().lock();
-    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+    match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => {
             Err(format!("cannot write the result to standard output: {error}").into())
         }
