@@ -15,6 +15,7 @@ use crate::order::{Fence, Hazards, StreamKey, Waits};
 use crate::planner::{Access, Action, BufferId, Move, PerUse, Span};
 use crate::resource::HostMemory;
 use crate::telemetry;
+use crate::trace::Recorder;
 
 /// Copying a smaller buffer back costs less than the advice and the wait that would avoid it.
 const ADVISED_FROM: usize = 64 << 10;
@@ -88,7 +89,12 @@ impl Hints {
     }
 
     /// Queues them, or with `wanted` false only settles the promise that they would be.
-    pub fn issue(self, wanted: bool, log: impl Fn(usize, Toward)) -> Result<(), DriverError> {
+    pub fn issue(
+        self,
+        wanted: bool,
+        recorder: Option<&Recorder>,
+        log: impl Fn(usize, Toward),
+    ) -> Result<(), DriverError> {
         if wanted {
             let bytes = self.loads.iter().map(|piece| piece.span.len()).sum();
             let _range = telemetry::activity("prefetch", &"planned moves", bytes);
@@ -99,7 +105,9 @@ impl Hints {
             {
                 let ranges = pieces.iter().map(Piece::range);
                 // SAFETY: each lies in memory that waits for this stream before it is freed.
-                unsafe { prefetch_merged(ranges, toward, &self.stream, &log) }?;
+                let queue = || unsafe { prefetch_merged(ranges, toward, &self.stream, &log) };
+                let bytes = pieces.iter().map(|piece| piece.span.len()).sum();
+                Recorder::transfer(recorder, (toward, bytes, false), &self.stream, queue)?;
             }
         }
         self.done.fulfil(self.stream.record_event(None)?);
@@ -169,6 +177,7 @@ pub struct Managed {
 impl Managed {
     pub fn new(source: &ManagedSource) -> Self {
         let (homes, stream) = (SecondaryMap::new(), source.hints.clone());
+        telemetry::name_stream(&stream, c"prefetch: hints");
         Self { homes, stream, batch: None, written_back: None }
     }
 

@@ -26,6 +26,7 @@ use crate::order::{Hazards, Waits};
 use crate::planner::{Access, Action, BlockId, BufferId, Move, Mover, Span};
 use crate::resource::HostMemory;
 use crate::tier::{HostTier, Need, Source};
+use crate::trace::Recorder;
 use crate::{Error, Result};
 
 /// Why a move was not made.
@@ -68,13 +69,14 @@ pub enum Backend {
 /// A back end, and the buffers that it moves.
 pub struct Store {
     pub labels: SecondaryMap<BufferId, Arc<Label>>,
+    pub recorder: Option<Arc<Recorder>>,
     backend: Backend,
     moved: bool,
 }
 
 impl Store {
-    pub fn new(backend: Backend) -> Self {
-        Self { labels: SecondaryMap::new(), backend, moved: false }
+    pub fn new(backend: Backend, recorder: Option<Arc<Recorder>>) -> Self {
+        Self { labels: SecondaryMap::new(), recorder, backend, moved: false }
     }
 
     pub fn spill(&mut self) -> Option<&mut Spill> {
@@ -150,10 +152,13 @@ impl Mover for Store {
     fn apply(&mut self, step: Move) -> Result<(), Stall> {
         // Freeing memory leaves nothing to finish.
         self.moved |= step.action != Action::Release;
+        let recorder = self.recorder.as_deref();
         match &mut self.backend {
-            Backend::Spill(spill) => spill.apply(step, &self.labels[step.buffer]),
-            Backend::Managed(managed) => Ok(managed.apply(step)?),
+            Backend::Spill(spill) => spill.apply(step, &self.labels[step.buffer], recorder)?,
+            Backend::Managed(managed) => managed.apply(step)?,
         }
+        recorder.into_iter().for_each(|recorder| recorder.moved(step));
+        Ok(())
     }
 
     fn page_bytes(&self) -> usize {

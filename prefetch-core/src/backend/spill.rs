@@ -15,6 +15,7 @@ use crate::label::Label;
 use crate::order::{Hazards, OpenFences, StreamKey, Waits};
 use crate::planner::{Access, Action, BlockId, Move};
 use crate::tier::{HostTier, Staged};
+use crate::trace::Recorder;
 use crate::{Result, Stats, telemetry};
 
 pub struct Spill {
@@ -52,21 +53,28 @@ impl Spill {
         tier: HostTier,
         is_timed: bool,
     ) -> Result<Self> {
-        let direction = || -> Result<_> {
+        let direction = |name| -> Result<_> {
             let stopwatch = is_timed.then(Stopwatch::default);
-            Ok(Direction { stream: context.new_stream()?, busy: Hazards::default(), stopwatch })
+            let stream = context.new_stream()?;
+            telemetry::name_stream(&stream, name);
+            Ok(Direction { stream, busy: Hazards::default(), stopwatch })
         };
         Ok(Self {
             blocks: SecondaryMap::new(),
             recycler,
             tier,
-            loads: direction()?,
-            write_backs: direction()?,
+            loads: direction(c"prefetch: restores")?,
+            write_backs: direction(c"prefetch: spills")?,
             fences: OpenFences::default(),
         })
     }
 
-    pub fn apply(&mut self, step: Move, label: &Arc<Label>) -> Result<(), Stall> {
+    pub fn apply(
+        &mut self,
+        step: Move,
+        label: &Arc<Label>,
+        recorder: Option<&Recorder>,
+    ) -> Result<(), Stall> {
         match step.action {
             Action::Allocate { bytes } => {
                 let memory = self.recycler.take(step.buffer, bytes)?;
@@ -74,9 +82,9 @@ impl Spill {
                 self.blocks.insert(step.block, Block { memory, base });
                 self.tier.set_resident(step.buffer, step.span, true);
             }
-            Action::Load => self.transfer(Toward::Device, step, label)?,
+            Action::Load => self.transfer(Toward::Device, step, label, recorder)?,
             Action::Gather { from } => self.gather(from, step)?,
-            Action::WriteBack => self.transfer(Toward::Host, step, label)?,
+            Action::WriteBack => self.transfer(Toward::Host, step, label, recorder)?,
             Action::Evict | Action::Release => {
                 let block = self.blocks.remove(step.block).expect("the block is resident");
                 self.recycler.give_back(block.memory);
@@ -105,7 +113,13 @@ impl Spill {
         self.tier.count(stats, stats.to_host_time.is_some());
     }
 
-    fn transfer(&mut self, toward: Toward, step: Move, label: &Arc<Label>) -> Result<(), Stall> {
+    fn transfer(
+        &mut self,
+        toward: Toward,
+        step: Move,
+        label: &Arc<Label>,
+        recorder: Option<&Recorder>,
+    ) -> Result<(), Stall> {
         let Move { buffer, span, .. } = step;
         let block = &mut self.blocks[step.block];
         let device = block.address(span.start);
@@ -131,6 +145,7 @@ impl Spill {
         let _range = telemetry::activity(activity, label, span.len());
         // SAFETY: the span lies in both, and their hazards keep them alive and exclusive.
         let copy = || unsafe { driver::copy(toward, device, host, span.len(), stream) };
+        let copy = || Recorder::transfer(recorder, (toward, span.len(), is_pageable), stream, copy);
         in_order(stream, &mut self.fences, from, to, || match stopwatch {
             Some(stopwatch) => stopwatch.time(stream, copy),
             None => copy(),

@@ -23,7 +23,7 @@ use crate::manager::Pin;
 use crate::order::Lane;
 use crate::planner::{Access, Use};
 use crate::settings::Key;
-use crate::{Error, Finding, Manager, Memory, Result, driver};
+use crate::{Error, Finding, Manager, Memory, Result, driver, telemetry};
 
 /// Gives streams the launch that `#[prefetch]` expands to.
 ///
@@ -122,8 +122,21 @@ impl<'a> Launch<'a> {
         unsafe { self.run(config, true) }
     }
 
+    /// A range that is opened only in a branch of its own costs other launches nothing to close.
+    #[inline]
     #[track_caller]
     unsafe fn run(&mut self, config: LaunchConfig, is_cooperative: bool) -> Result<Timing> {
+        if telemetry::may_be_profiled() {
+            let _range = telemetry::launch(self.site);
+            // SAFETY: the caller's promise is the same.
+            return unsafe { self.queue(config, is_cooperative) };
+        }
+        // SAFETY: as above.
+        unsafe { self.queue(config, is_cooperative) }
+    }
+
+    #[track_caller]
+    unsafe fn queue(&mut self, config: LaunchConfig, is_cooperative: bool) -> Result<Timing> {
         let stream = self.lane.stream();
         let mut uses = Uses::default();
         // Dropping these, after the launch, is what records the slices' events.

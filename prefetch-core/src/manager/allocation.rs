@@ -54,6 +54,7 @@ impl Allocation {
         let id = state.planner.create(bytes);
         state.store.labels.insert(id, label.clone());
         state.unfinished.push(id);
+        manager.0.recorder.iter().for_each(|recorder| recorder.create(id, bytes));
         if let Some((managed, memory)) = state.store.managed().zip(memory.clone()) {
             managed.add(id, memory, bytes);
         }
@@ -74,7 +75,8 @@ impl Allocation {
         }
         manager.0.state.lock().unfinished.retain(|&other| other != id);
         if let Some(recorder) = &manager.0.recorder {
-            recorder.alloc(id, bytes, !on_device);
+            recorder.alloc(id, !on_device);
+            manager.0.state.lock().trace_levels();
         }
         Ok(allocation)
     }
@@ -200,6 +202,7 @@ impl Allocation {
 
     pub fn name(&self, name: &str) {
         self.label.set_name(name);
+        self.manager.0.recorder.iter().for_each(|recorder| recorder.name(self.id, name));
         self.tell_simulator(name);
     }
 
@@ -252,9 +255,6 @@ pub(crate) fn zero(pins: &[Pin], stream: &CudaStream) -> Result<()> {
 impl Drop for Allocation {
     fn drop(&mut self) {
         let shared = &self.manager.0;
-        if let Some(recorder) = &shared.recorder {
-            recorder.free(self.id);
-        }
         let mut state = shared.state.lock();
         let State { planner, store, holders, unfinished, .. } = &mut *state;
         unfinished.retain(|&other| other != self.id);
@@ -263,6 +263,8 @@ impl Drop for Allocation {
         let (mut remains, mut waits) = (store.remove(self.id), Waits::default());
         let found = (remains.iter_mut())
             .try_for_each(|(_, hazards)| hazards.conflicts(None, Access::Write, &mut waits));
+        shared.recorder.iter().for_each(|recorder| recorder.free(self.id));
+        state.trace_levels();
         self.manager.wake(&mut state);
         drop(state);
 

@@ -19,6 +19,7 @@ impl Manager {
             store.spill().into_iter().for_each(|spill| spill.recycler.set_budget(bytes));
             Ok(())
         })?;
+        self.0.recorder.iter().for_each(|recorder| recorder.budget(bytes));
         let is_lower = self.0.budget.swap(bytes, Relaxed) > bytes;
         self.end_demand(state, "set_budget")?;
         if is_lower { self.return_spare_memory() } else { Ok(()) }

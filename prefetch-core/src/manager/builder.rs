@@ -15,7 +15,7 @@ use crate::resource::{Kind, Managed, Resource, page_bytes};
 use crate::settings::OwnSwitch;
 use crate::sync::Mutex;
 use crate::tier::{Disk, HostPool, HostTier, LEAST_LIMIT, system};
-use crate::trace::record::{Recorder, TraceFile};
+use crate::trace::{Recorder, Setup, TraceFile};
 use crate::{
     Bytes, Device, Error, Key, Memory, Policy, Result, Settings, Size, StatsLevel, Switch,
     WriteBack,
@@ -204,7 +204,16 @@ impl ManagerBuilder {
             Backend::Spill(Spill::new(&self.context, recycler, tier, is_timed)?)
         };
         let (fences, holders, unfinished, logged_bytes) = Default::default();
-        let store = Store::new(backend);
+        let setup = Setup {
+            device: device.name,
+            modelled: device.simulated,
+            memory: memory.to_string(),
+            policy: self.policy.to_string(),
+            budget,
+            granule: planner.footprint(1),
+        };
+        let recorder = trace.map(|file| Recorder::new(file, &self.context, &setup)).transpose()?;
+        let store = Store::new(backend, recorder.clone());
         Ok(Manager(Arc::new(Shared {
             context: self.context,
             memory,
@@ -217,7 +226,7 @@ impl ManagerBuilder {
             own_stream: OnceCell::new(),
             managed,
             captures: Mutex::default(),
-            recorder: trace.map(Recorder::new),
+            recorder,
             state: Mutex::new(State { planner, store, fences, holders, unfinished, logged_bytes }),
             room: Default::default(),
         })))

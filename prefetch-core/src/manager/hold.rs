@@ -17,6 +17,7 @@ use super::{Allocation, Manager, Pin, State};
 use crate::order::{Fence, Lane, Waits};
 use crate::planner::{Access, Use};
 use crate::settings::Key;
+use crate::trace::Started;
 use crate::{Error, Result, driver};
 
 const SITE: &str = "data_prefetch";
@@ -31,6 +32,8 @@ pub(crate) struct Hold {
     own: Option<Arc<Fence>>,
     /// For the first other stream that takes the pointer. cudarc records its event after each use.
     other: OnceCell<Arc<Fence>>,
+    /// The first hold of a call has the call's entry in the trace, which lasts as long as it does.
+    traced: Option<Arc<Started>>,
 }
 
 impl Manager {
@@ -49,7 +52,7 @@ impl Manager {
                 return self.hold(uses, counts, self.own_stream()?);
             }
         };
-        let state = self.acquire(&mut call, uses)?;
+        let state = self.acquire(&mut call, uses, Key::Explicit)?;
         if let Err(error) = self.prepare(state, &call, Key::Explicit) {
             return self.conclude(&call, Err(error));
         }
@@ -64,7 +67,8 @@ impl Manager {
             let id = state.holders.add(Purpose::Guard, label, bytes);
             let own = matches!(call.lane, Lane::Shared(_)).then(|| Fence::open(stream));
             own.iter().for_each(|fence| state.hold(&pins, fence));
-            Hold { id, pins, stream: stream.clone(), own, other: OnceCell::new() }
+            let traced = self.take_traced_launch();
+            Hold { id, pins, stream: stream.clone(), own, other: OnceCell::new(), traced }
         });
         let holds = holds.collect();
         state.holders.calls -= 1;
@@ -99,6 +103,7 @@ impl Manager {
             state.holders.remove(hold.id);
         } else {
             state.holders.held[hold.id].purpose = Purpose::Exposure(location);
+            self.0.recorder.iter().for_each(|recorder| recorder.expose(whole.buffer, location));
         }
         self.wake(&mut state);
         Ok(hold.pins[0].start())
@@ -106,6 +111,7 @@ impl Manager {
 
     /// Ends a hold, once.
     pub(crate) fn release(&self, hold: &Hold) {
+        self.end_traced_launch(hold.traced.clone(), &hold.stream);
         let mut state = self.0.state.lock();
         let mut fences = SmallVec::<[_; 2]>::new();
         fences.extend(hold.own.is_some().then(|| state.fences.current(&hold.stream)));

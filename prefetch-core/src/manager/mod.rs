@@ -20,6 +20,7 @@ mod room;
 mod schedules;
 mod stats;
 mod tiers;
+mod traced;
 mod unified;
 
 use std::collections::HashMap;
@@ -51,7 +52,7 @@ use crate::planner::{BufferId, Planner};
 use crate::settings::OwnSwitch;
 use crate::sync::{Condvar, Mutex};
 use crate::tier::HostTier;
-use crate::trace::record::Recorder;
+use crate::trace::Recorder;
 use crate::{Error, Memory, Policy, Result, StatsLevel, driver};
 
 /// Keeps columns within a budget of device memory, and has each there when a kernel needs it.
@@ -76,7 +77,7 @@ struct Shared {
     managed: Option<ManagedSource>,
     /// The captures in progress, by the handle of their stream.
     captures: Mutex<HashMap<usize, Captured>>,
-    recorder: Option<Recorder>,
+    recorder: Option<Arc<Recorder>>,
     state: Mutex<State>,
     /// Signalled when something is unpinned.
     room: Condvar,

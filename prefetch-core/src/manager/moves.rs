@@ -87,7 +87,8 @@ impl Manager {
             self.log(site, batch.loaded, Toward::Device);
             return Ok(());
         };
-        Ok(hints.issue(self.0.switch.has(key), |bytes, toward| self.log(site, bytes, toward))?)
+        let log = |bytes, toward| self.log(site, bytes, toward);
+        Ok(hints.issue(self.0.switch.has(key), self.0.recorder.as_deref(), log)?)
     }
 
     pub(super) fn log(&self, site: Site, bytes: usize, toward: Toward) {
@@ -106,6 +107,7 @@ impl State {
         }
         let hints = self.store.finish()?;
         self.store.tier().into_iter().for_each(|tier| tier.tend(&mut self.planner));
+        self.trace_levels();
         let total = self.planner.traffic().to_device_bytes;
         Ok(Batch {
             hints,

@@ -100,7 +100,7 @@ impl Manager {
             }
             call.pins.clear();
         }
-        let state = self.acquire(&mut call, uses)?;
+        let state = self.acquire(&mut call, uses, hint)?;
         let outcome = self.prepare(state, &call, hint).and_then(|()| work(&call.pins));
         self.conclude(&call, outcome)
     }
@@ -109,9 +109,12 @@ impl Manager {
         &self,
         call: &mut Call<'_>,
         uses: &[Use],
+        hint: Key,
     ) -> Result<MutexGuard<'_, State>> {
         if let Some(recorder) = &self.0.recorder {
-            recorder.launch(call.site, uses);
+            // `spill` memory loads a launch's own data whatever the switch says.
+            let key = if self.0.memory == Memory::Managed { hint } else { Key::Lookahead };
+            recorder.launch(call.site, uses, call.lane.stream(), !self.0.switch.has(key));
         }
         let mut state = self.0.state.lock();
         let mut claim = None;
@@ -123,7 +126,7 @@ impl Manager {
             planner.abandon(claim, uses, store);
             self.wake(&mut state);
         }
-        let blocks = blocks?;
+        let blocks = blocks.inspect_err(|_| drop(self.take_traced_launch()))?;
         call.adopt(&mut state, uses.iter().copied().zip(blocks.iter().copied()));
         Ok(state)
     }
@@ -149,12 +152,14 @@ impl Manager {
             let _ =
                 self.suggest(self.0.state.lock(), call.site, Key::Lookahead, Planner::look_ahead);
         }
+        self.0.recorder.iter().for_each(|recorder| recorder.start(call.lane.stream()));
         Ok(())
     }
 
     /// Notes what a call has queued, and unpins. Only a call that succeeded has written anything.
     pub(super) fn conclude<R>(&self, call: &Call<'_>, outcome: Result<R>) -> Result<R> {
         let stream = call.lane.stream();
+        self.end_traced_launch(self.take_traced_launch(), stream);
         let mut state = self.0.state.lock();
         let fence = match call.lane {
             Lane::Shared(stream) => Some(state.fences.current(stream)),

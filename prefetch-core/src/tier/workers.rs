@@ -13,7 +13,7 @@ use crate::order::Waits;
 use crate::planner::Span;
 use crate::resource::HostMemory;
 use crate::sync::{Condvar, Mutex, thread};
-use crate::{Error, Result, driver};
+use crate::{Error, Result, driver, telemetry};
 
 /// Enough to keep a disk's queue full while some of them copy and check.
 const THREADS: usize = 4;
@@ -100,6 +100,7 @@ impl Drop for Workers {
 impl Shared {
     fn work(&self) {
         driver::ignore_captures();
+        telemetry::name_thread();
         let mut scratch = Scratch::default();
         while let Some(job) = self.next_job() {
             let done = self.run(job, &mut scratch);

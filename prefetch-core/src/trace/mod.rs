@@ -16,10 +16,12 @@
 //! # Ok::<(), prefetch_core::trace::TraceError>(())
 //! ```
 
+mod clock;
 mod error;
+mod file;
 mod lines;
 mod parse;
-pub(crate) mod record;
+mod record;
 mod replay;
 
 use std::fmt;
@@ -28,10 +30,13 @@ use std::io::{BufRead, BufReader};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+pub(crate) use self::clock::Started;
 use self::error::Cause;
 pub use self::error::TraceError;
+pub(crate) use self::file::{Setup, TraceFile};
 use self::lines::Lines;
 use self::parse::Parser;
+pub(crate) use self::record::Recorder;
 pub use self::replay::Replay;
 use crate::planner::{Access, Span};
 

@@ -8,6 +8,7 @@ mod faults;
 mod forgotten;
 mod launch_path;
 mod managed;
+mod nvtx;
 mod read_mostly;
 #[path = "../rig/mod.rs"]
 mod rig;

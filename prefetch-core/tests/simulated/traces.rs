@@ -19,9 +19,14 @@ fn allocations_launches_and_frees_are_recorded() -> Result<()> {
 {"op":"alloc","id":2,"bytes":8}
 {"op":"launch","site":"add","read":[{"id":1,"offset":4,"bytes":8}],"write":[2]}
 {"op":"launch","site":"fill","overwrite":[2]}
-{"op":"free","id":1}
-"#;
-    assert_eq!(std::fs::read_to_string(file.path()).unwrap(), expected);
+{"op":"free","id":1}"#;
+    let text = std::fs::read_to_string(file.path()).unwrap();
+    let is_replayed = |line: &&str| {
+        ["trace", "alloc", "launch", "free"]
+            .iter()
+            .any(|op| line.contains(&format!(r#"p":"{op}""#)))
+    };
+    assert_eq!(Vec::from_iter(text.lines().filter(is_replayed)), Vec::from_iter(expected.lines()));
     Ok(())
 }
 
