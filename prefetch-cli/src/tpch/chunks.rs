@@ -83,7 +83,7 @@ impl<'a, A: ArrowPrimitiveType<Native: Pod>, T: Element + Pod> ChunkBuilder<'a, 
 
     fn flush(&mut self) -> Result<()> {
         let Destination { manager, stream, .. } = self.to;
-        self.chunks.push(Column::from_slice(manager, stream, &self.pending)?);
+        self.chunks.push(Column::from_slice(manager, stream, &self.pending)?.with_name(self.name));
         self.pending.clear();
         if let Some(validity) = &mut self.validity {
             validity.chunks.push(Column::<Boolean>::from_values(

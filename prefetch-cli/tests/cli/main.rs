@@ -10,6 +10,7 @@ mod parquet_input;
 mod published;
 mod q3;
 mod replay;
+mod report;
 mod rows;
 mod stats;
 mod urls;

@@ -30,6 +30,8 @@ pub enum Command {
     Run(RunArgs),
     /// Show what a traced job would move under other budgets, with no GPU
     Replay(ReplayArgs),
+    /// Show where a job's time and memory went, from its trace or an nsys capture
+    Report(ReportArgs),
     /// Show the device, what it can do, and the settings in force
     Doctor(SharedArgs),
     /// Check results and speed on this GPU, and print a report
@@ -115,6 +117,21 @@ pub struct ReplayArgs {
     pub policy: Policy,
 
     /// Print a JSON object, or an array of them for several budgets, instead of a table
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct ReportArgs {
+    /// A trace, as PREFETCH_TRACE writes it; an nsys SQLite export; or a .nsys-rep
+    #[arg(value_name = "TRACE|NSYS_SQLITE")]
+    pub input: PathBuf,
+
+    /// Also write the report, with charts, as one page that needs no network
+    #[arg(long, value_name = "FILE")]
+    pub html: Option<PathBuf>,
+
+    /// Print one JSON object instead of tables
     #[arg(long)]
     pub json: bool,
 }

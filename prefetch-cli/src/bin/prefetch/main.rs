@@ -9,6 +9,7 @@ mod doctor;
 mod meter;
 mod output;
 mod replay;
+mod report;
 mod run;
 mod table;
 mod verify;
@@ -29,6 +30,7 @@ fn main() -> ExitCode {
     let outcome = without_panics(|| match command {
         Command::Run(args) => run::run(&args),
         Command::Replay(args) => replay::replay(&args),
+        Command::Report(args) => report::report(&args),
         Command::Doctor(args) => doctor::doctor(&args),
         Command::Verify(args) => verify::verify(&args),
         Command::Completions { shell } => output::write(&Args::completions(shell)),

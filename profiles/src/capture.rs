@@ -1,0 +1,151 @@
+//! What happened in a run, in the terms that a trace and an nsys export share.
+
+use std::collections::HashSet;
+use std::num::Saturating;
+use std::sync::Arc;
+
+use crate::buffers::Ledger;
+use crate::time::{Busy, Span};
+
+/// A sum of bytes, which a damaged file must not overflow.
+pub type Total = Saturating<u64>;
+
+#[derive(Debug, Default)]
+pub struct Capture {
+    pub source: &'static str,
+    pub device: Option<String>,
+    pub modelled: bool,
+    pub notes: Vec<String>,
+    pub launches: Vec<Launch>,
+    pub transfers: Vec<Transfer>,
+    /// When launches waited for data. The link may be idle then, while a disk is read.
+    pub stalls: Vec<Span>,
+    pub moved: Traffic,
+    /// Whether page faults would be in it, had there been any.
+    pub sees_faults: bool,
+    /// What the device, the host and the disk hold from each of these times on, in their order.
+    pub levels: Vec<(f64, [u64; 3])>,
+    pub peaks: [Option<u64>; 3],
+    pub buffers: Ledger,
+    pub books: Option<Books>,
+}
+
+#[derive(Debug, Default)]
+pub struct Launch {
+    pub site: Arc<str>,
+    pub kernel: Option<Span>,
+    pub stall_seconds: f64,
+    pub supply: Supply,
+    pub moved: Traffic,
+    pub faults: Total,
+    pub faulted_bytes: Total,
+    pub fault_seconds: f64,
+}
+
+impl Launch {
+    pub fn kernel_seconds(&self) -> f64 {
+        self.kernel.map_or(0.0, Span::seconds)
+    }
+}
+
+/// How a launch came by its data.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Supply {
+    #[default]
+    InGoodTime,
+    OnDemand,
+    /// On demand, because prefetching was off.
+    Unhinted,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Traffic {
+    pub to_device: Total,
+    pub to_host: Total,
+}
+
+impl Traffic {
+    pub fn both_ways(self) -> Total {
+        self.to_device + self.to_host
+    }
+}
+
+#[derive(Debug)]
+pub struct Transfer {
+    pub span: Span,
+    pub bytes: u64,
+    pub is_inbound: bool,
+    pub is_pageable: bool,
+}
+
+/// What only a manager knows.
+#[derive(Debug, Default)]
+pub struct Books {
+    pub is_managed: bool,
+    pub policy: String,
+    pub budget: u64,
+    /// The least budget that holds all of the buffers at all times.
+    pub resident_budget: u64,
+    pub to_disk: u64,
+    pub from_disk: u64,
+    /// By the buffer's name: the bytes loaded after an eviction.
+    pub reloaded: Vec<(Arc<str>, u64)>,
+    /// Likewise, those that were loaded, and left again with no use.
+    pub unused: Vec<(Arc<str>, u64)>,
+    /// Bytes that were loaded as their buffer was made, and gave way to the next ones to be made.
+    pub displaced: u64,
+    pub exposures: Vec<Exposure>,
+    /// What `planned` moves under this budget, when it knows the whole future.
+    pub ideal: Option<Traffic>,
+    /// The same, with the exposed buffers pinned.
+    pub ideal_as_exposed: Option<Traffic>,
+}
+
+#[derive(Debug)]
+pub struct Exposure {
+    pub name: Arc<str>,
+    pub bytes: u64,
+    pub location: String,
+}
+
+impl Capture {
+    pub fn kernels(&self) -> Busy {
+        self.launches.iter().filter_map(|launch| launch.kernel).collect()
+    }
+
+    pub fn link(&self, which: fn(&Transfer) -> bool) -> Busy {
+        self.transfers.iter().filter(|it| which(it)).map(|transfer| transfer.span).collect()
+    }
+
+    /// When anything was running, or waiting to.
+    pub fn active(&self) -> Busy {
+        let kernels = self.launches.iter().filter_map(|launch| launch.kernel);
+        let transfers = self.transfers.iter().map(|transfer| transfer.span);
+        kernels.chain(transfers).chain(self.stalls.iter().copied()).collect()
+    }
+
+    /// The bytes a second of some transfers, toward the device if any went that way.
+    pub fn rate(&self, which: fn(&Transfer) -> bool) -> Option<f64> {
+        let rate = |is_inbound| {
+            let chosen =
+                self.transfers.iter().filter(|it| it.is_inbound == is_inbound && which(it));
+            let bytes: f64 = chosen.clone().map(|transfer| transfer.bytes as f64).sum();
+            bytes / chosen.map(|transfer| transfer.span).collect::<Busy>().seconds()
+        };
+        [true, false].map(rate).into_iter().find(|rate| rate.is_normal())
+    }
+}
+
+/// Keeps one copy of each name, however many launches have it.
+#[derive(Default)]
+pub struct Names(HashSet<Arc<str>>);
+
+impl Names {
+    pub fn get(&mut self, name: &str) -> Arc<str> {
+        self.0.get(name).cloned().unwrap_or_else(|| {
+            let name = Arc::<str>::from(name);
+            self.0.insert(name.clone());
+            name
+        })
+    }
+}

@@ -1,0 +1,72 @@
+//! Data that was not there when its kernel was ready.
+
+use super::Finding;
+use crate::Run;
+use crate::capture::{Capture, Launch, Supply};
+use crate::text::{foremost, size, time};
+use crate::time::sum;
+
+/// The time that the `chosen` launches lost, and their sites.
+fn blame(
+    capture: &Capture,
+    chosen: impl Fn(&Launch) -> bool,
+    lost: impl Fn(&Launch) -> f64,
+) -> Option<(f64, String)> {
+    let launches = capture.launches.iter().filter(|launch| chosen(launch));
+    let losses: Vec<_> = launches.map(|launch| (&*launch.site, lost(launch))).collect();
+    (!losses.is_empty()).then(|| (sum(losses.iter().map(|loss| loss.1)), foremost(losses)))
+}
+
+pub fn prefetch_off(capture: &Capture) -> Option<Finding> {
+    let is_managed = capture.books.as_ref()?.is_managed;
+    // A kernel faults managed memory in as it runs, so its own time is the wait.
+    let lost = |it: &Launch| it.stall_seconds + if is_managed { it.kernel_seconds() } else { 0.0 };
+    let (lost_seconds, sites) = blame(capture, |launch| launch.supply == Supply::Unhinted, lost)?;
+    let outcome = if is_managed { "left its pages to fault in" } else { "waited for each load" };
+    Some(Finding {
+        id: "prefetch-off",
+        lost_seconds,
+        message: format!("Prefetching was off, so {sites} ran with no prefetch, and {outcome}."),
+        fix: "Unset CUDF_PREFETCH, or add `lookahead` and the site's key (`launch`) to its list."
+            .into(),
+    })
+}
+
+pub fn page_faults(capture: &Capture) -> Option<Finding> {
+    let has_faulted = |launch: &Launch| launch.faults.0 > 0 || launch.faulted_bytes.0 > 0;
+    let (lost_seconds, sites) = blame(capture, has_faulted, |launch| launch.fault_seconds)?;
+    let bytes = capture.launches.iter().map(|it| it.faulted_bytes.0).fold(0, u64::saturating_add);
+    Some(Finding {
+        id: "page-faults",
+        lost_seconds,
+        message: format!("{sites} faulted on managed memory, and paged in {}.", size(bytes)),
+        fix: "Prefetch what the kernel uses: put #[prefetch] on its launch site and leave \
+              CUDF_PREFETCH on, or call cudaMemPrefetchAsync on its stream."
+            .into(),
+    })
+}
+
+/// Loading earlier hides a copy behind a kernel, so it saves no more than kernels ran by themselves.
+pub fn no_prefetch(capture: &Capture, run: &Run) -> Option<Finding> {
+    // A policy that learns misses throughout its first pass, and that is no fault.
+    let loading = capture.launches.iter().filter(|launch| launch.moved.to_device.0 > 0);
+    if 2 * loading.clone().filter(|it| it.supply == Supply::OnDemand).count() <= loading.count() {
+        return None;
+    }
+    let waited = |launch: &Launch| launch.stall_seconds - launch.fault_seconds;
+    let (stalled, sites) = blame(capture, |launch| launch.supply == Supply::OnDemand, waited)?;
+    let alone = run.kernel_seconds - run.overlap_seconds;
+    Some(Finding {
+        id: "no-prefetch",
+        lost_seconds: stalled.min(alone).min(run.active_seconds - run.kernel_seconds),
+        message: format!(
+            "{sites} waited {} for data that was not loaded ahead, though kernels ran for {} with \
+             the link idle.",
+            time(stalled),
+            time(alone)
+        ),
+        fix: "Load the next launch's data during this one: call Manager::will_need, or declare a \
+              Plan under the `planned` policy. Without this library, copy on a second stream."
+            .into(),
+    })
+}

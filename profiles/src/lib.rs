@@ -1,0 +1,32 @@
+//! Says where a GPU job's time and memory went, and what to change.
+//!
+//! It reads a [trace](prefetch_core::trace), or an nsys capture of any CUDA program.
+//! `docs/profiling.md` defines each figure.
+//!
+//! ```no_run
+//! let report = prefetch_profiles::Report::open("job.sqlite")?;
+//! for finding in &report.findings {
+//!     println!("{}\n{}", finding.message, finding.fix);
+//! }
+//! std::fs::write("job.html", report.to_html())?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod buffers;
+mod capture;
+mod error;
+mod findings;
+mod html;
+mod input;
+mod nsys;
+mod report;
+mod tables;
+mod text;
+mod time;
+mod trace;
+
+pub use self::buffers::Buffers;
+pub use self::error::Error;
+pub use self::findings::Finding;
+pub use self::report::{Report, Run, Site};
+pub use self::tables::Table;

@@ -1,0 +1,118 @@
+//! Each planted fault is the first finding, and the same job without it has none.
+
+use prefetch_core::{Column, ManagerBuilder, Memory, Plan, Policy, Switch};
+
+use crate::ids;
+use crate::job::{CHUNK, Job, ROOM};
+
+#[test]
+fn a_healthy_run_has_no_findings() {
+    for memory in [Memory::Spill, Memory::Managed] {
+        let (report, _) = Job::run(|builder| builder.memory(memory), Job::oversubscribed_scan);
+        assert!(report.findings.is_empty() && report.modelled, "{report:#?}");
+    }
+    let (report, _) = Job::run(|builder| builder, |job| job.scan(&job.chunks("few", 8)?, 3));
+    assert!(report.findings.is_empty(), "{report:#?}");
+}
+
+#[test]
+fn prefetching_that_is_off_comes_first() {
+    for memory in [Memory::Spill, Memory::Managed] {
+        let (report, _) =
+            Job::run(|it| it.memory(memory).switch(Switch::OFF), Job::oversubscribed_scan);
+        assert_eq!(ids(&report)[0], "prefetch-off");
+        let finding = &report.findings[0];
+        assert!(finding.message.contains("`scan`") && finding.fix.contains("CUDF_PREFETCH"));
+        assert!(finding.lost_seconds > 0.0 && report.cost_of(finding).ends_with("(modelled)"));
+    }
+}
+
+#[test]
+fn lru_on_a_loop_comes_first() {
+    let (report, _) = Job::run(|builder| builder.policy(Policy::Lru), Job::oversubscribed_scan);
+    assert_eq!(ids(&report)[0], "reloaded");
+    let finding = &report.findings[0];
+    assert!(finding.message.contains("`prices`") && finding.fix.contains("`auto`"), "{finding:?}");
+
+    // The estimate is held against what following the fix really saves.
+    let (fixed, _) = Job::run(|builder| builder, Job::oversubscribed_scan);
+    let saved = report.run.active_seconds - fixed.run.active_seconds;
+    assert!((0.75..1.25).contains(&(finding.lost_seconds / saved)), "{finding:?} against {saved}");
+}
+
+#[test]
+fn an_exposed_buffer_comes_first_with_the_line_that_exposed_it() {
+    let (report, _) = Job::run(
+        |builder| builder,
+        |job| {
+            let half = ROOM / 2 * CHUNK;
+            let mut table =
+                Column::<u8>::zeros(&job.manager, &job.stream, half)?.with_name("table");
+            table.expose(&job.stream)?;
+            job.oversubscribed_scan()
+        },
+    );
+    assert_eq!(ids(&report)[0], "exposed-buffer");
+    let finding = &report.findings[0];
+    assert!(finding.message.contains("`table`") && finding.fix.contains(file!()), "{finding:?}");
+}
+
+#[test]
+fn an_exposed_buffer_that_every_launch_needs_anyway_is_no_finding() {
+    let trace = |read| {
+        let mut text = String::from(
+            r#"{"op":"manager","device":"","modelled":true,"memory":"spill","policy":"auto","budget":30,"granule":1}
+{"op":"alloc","id":0,"bytes":10}
+{"op":"expose","id":0,"location":"here"}
+{"op":"alloc","id":1,"bytes":10,"on":"host"}
+{"op":"alloc","id":2,"bytes":10,"on":"host"}
+{"op":"alloc","id":3,"bytes":10,"on":"host"}
+{"op":"load","id":1,"offset":0,"bytes":200}
+{"op":"copy","to":"device","bytes":200,"start":0,"end":200}
+"#,
+        );
+        for id in (1..=3).cycle().take(30) {
+            text += &format!("{{\"op\":\"launch\",\"read\":[{read}{id}]}}\n");
+        }
+        crate::report_on("trace", text).unwrap()
+    };
+    assert_eq!(ids(&trace("")), ["exposed-buffer"]);
+    assert_eq!(ids(&trace("0,")), [""; 0]);
+}
+
+#[test]
+fn launches_that_each_wait_for_their_own_load_are_found_until_they_have_a_plan() {
+    let work = |job: &Job| {
+        let (chunks, mut plan) = (job.chunks("prices", 4 * ROOM)?, Plan::new());
+        chunks.iter().try_for_each(|chunk| plan.launch(chunk).map(drop))?;
+        let _declared = job.manager.declare(&plan)?;
+        job.scan(&chunks, 1)
+    };
+    let small = |builder: ManagerBuilder| builder.budget(4 * CHUNK);
+    assert_eq!(ids(&Job::run(small, work).0), ["no-prefetch"]);
+    assert_eq!(ids(&Job::run(|it| small(it).policy(Policy::Planned), work).0), [""; 0]);
+}
+
+#[test]
+fn a_prefetch_that_no_launch_uses_is_found() {
+    let (report, _) = Job::run(
+        |builder| builder,
+        |job| {
+            drop(job.chunks("idle", 10)?);
+            job.scan(&job.chunks("used", 10)?, 1)
+        },
+    );
+    assert_eq!(ids(&report), ["unused-prefetch"]);
+    assert!(report.findings[0].message.starts_with("10.0 MiB of `idle` was"));
+
+    let (report, _) = Job::run(
+        |builder| builder,
+        |job| {
+            let chunks = job.chunks("early", 2 * ROOM)?;
+            job.manager.spill_bytes(usize::MAX)?;
+            chunks[..20].iter().try_for_each(|chunk| job.manager.will_need(chunk))?;
+            job.manager.spill_bytes(usize::MAX).map(drop)
+        },
+    );
+    assert!(report.findings[0].message.starts_with("20.0 MiB of `early` was"), "{report:#?}");
+}
