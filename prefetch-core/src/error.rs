@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use cudarc::driver::DriverError;
 
+use crate::resource::Kind;
 use crate::{Bytes, Finding};
 
 /// The result of anything in this crate that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a call failed. No error loses data: every column still holds what it held, unless
-/// [`Damaged`](Self::Damaged) says otherwise.
+/// [`Damaged`](Self::Damaged) says otherwise. A call that was given a column by value drops it.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -122,7 +123,7 @@ pub enum Error {
     #[non_exhaustive]
     OutOfMemory {
         /// The kind of memory that ran out.
-        memory: &'static str,
+        memory: Kind,
         /// The bytes that were asked for.
         needed: usize,
         /// What to change.

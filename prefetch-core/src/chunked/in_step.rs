@@ -18,7 +18,7 @@ use crate::{DataType, Declaration, Result, View, ViewMut, mode};
 /// If the columns differ in length, or the steps would cut a writable column inside a
 /// byte of a bitmap.
 pub fn in_step<'a, C: Chunked<'a>>(columns: C) -> Result<InStep<'a, C>> {
-    let mut steps = Steps::default();
+    let mut steps = Steps::new();
     columns.list(&mut steps);
     steps.check()?;
     Ok(InStep { _plan: steps.declare()?, steps, columns: PhantomData })
@@ -85,6 +85,7 @@ impl<'a, T: DataType> Chunked<'a> for &'a mut ChunkedColumn<T> {
 
 /// A chunked column to be written without being read; see [`ChunkedColumn::overwrite`].
 #[derive(Debug)]
+#[must_use = "this does nothing until `in_step` takes it"]
 pub struct Overwritten<'a, T: DataType>(pub(super) &'a mut ChunkedColumn<T>);
 
 impl<'a, T: DataType> Chunked<'a> for Overwritten<'a, T> {

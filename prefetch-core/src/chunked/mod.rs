@@ -90,6 +90,13 @@ impl<T: DataType> ChunkedColumn<T> {
         Self { chunks: Vec::new() }
     }
 
+    /// Names the chunks that it has now; see [`Column::with_name`].
+    #[must_use]
+    pub fn with_name(self, name: impl Into<Box<str>>) -> Self {
+        let name = name.into();
+        self.chunks.into_iter().map(|chunk| chunk.with_name(name.clone())).collect()
+    }
+
     /// Adds a chunk at the end. [`Manager::chunk_rows`] says how large to make it.
     pub fn push(&mut self, chunk: Column<T>) {
         self.chunks.push(chunk);
@@ -118,6 +125,11 @@ impl<T: DataType> ChunkedColumn<T> {
     /// Its chunks, in order, for writing.
     pub fn chunks_mut(&mut self) -> &mut [Column<T>] {
         &mut self.chunks
+    }
+
+    /// Its chunks, in order, to keep or to drop one by one.
+    pub fn into_chunks(self) -> Vec<Column<T>> {
+        self.chunks
     }
 
     /// Makes [`in_step()`] give write-only views of it, and plan to load nothing for them.
@@ -155,6 +167,12 @@ impl<T: DataType> Default for ChunkedColumn<T> {
 impl<T> FromIterator<Column<T>> for ChunkedColumn<T> {
     fn from_iter<I: IntoIterator<Item = Column<T>>>(chunks: I) -> Self {
         Self { chunks: chunks.into_iter().collect() }
+    }
+}
+
+impl<T> Extend<Column<T>> for ChunkedColumn<T> {
+    fn extend<I: IntoIterator<Item = Column<T>>>(&mut self, chunks: I) {
+        self.chunks.extend(chunks);
     }
 }
 

@@ -6,7 +6,7 @@ use crate::planner::Access;
 use crate::{Column, DataType, Declaration, Error, Plan, Result};
 
 /// Cannot be named outside this crate, which seals [`Chunked`](super::Chunked).
-#[derive(Clone, Default)]
+#[derive(Clone)]
 #[expect(missing_debug_implementations)]
 pub struct Steps<'a> {
     members: Vec<Member<'a>>,
@@ -25,6 +25,11 @@ struct Member<'a> {
 }
 
 impl<'a> Steps<'a> {
+    /// Not `Default`, by which users could make one, and take a column's rows as another type.
+    pub(super) fn new() -> Self {
+        Self { members: Vec::new(), start: 0, end: 0, taken: 0 }
+    }
+
     pub(super) fn add<T: DataType>(
         &mut self,
         column: Option<&'a ChunkedColumn<T>>,

@@ -52,8 +52,7 @@ impl Table {
             let message = format!("column {name:?} has {rows} rows, but the table has {expected}");
             return Err(Error::InvalidArgument(message));
         }
-        let named = column.chunks.into_iter().map(|chunk| chunk.with_name(name));
-        self.columns.push((name.to_owned(), Box::new(named.collect::<ChunkedColumn<T>>())));
+        self.columns.push((name.to_owned(), Box::new(column.with_name(name))));
         Ok(())
     }
 

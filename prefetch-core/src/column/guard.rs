@@ -79,7 +79,7 @@ impl<T, M> fmt::Debug for Guard<'_, T, M> {
     }
 }
 
-/// `data_prefetch` for a tuple or `Vec` of columns and views.
+/// `data_prefetch` for a tuple or `Vec` of columns and views, and for all of a column's chunks.
 pub trait DataPrefetch: Operands {
     /// Brings all of them to the device in the order of `stream`, and holds all or none. Taking
     /// guards one by one can instead leave two threads with half of the room each.

@@ -8,7 +8,7 @@ use super::mode::{Mode, Read, Writable, Write};
 use super::{Column, DataType, Guard, Region, View};
 use crate::manager::{Hold, Site};
 use crate::planner::{Access, PerUse, Use};
-use crate::{Error, Manager, Result};
+use crate::{ChunkedColumn, Error, Manager, Result};
 
 /// Something that has rows of a column. Public only to appear in sealed traits.
 pub trait Rows {
@@ -64,6 +64,7 @@ impl<R: Rows> Rows for &mut R {
 /// [mode](super::mode) says.
 pub trait Operand<'a>: Rows + Sized {
     /// The view that it stands for.
+    #[doc(hidden)]
     fn into_view(self) -> View<'a, Self::Data, Self::Mode>;
 }
 
@@ -85,7 +86,8 @@ impl<'a, R: WritableRows> Operand<'a> for &'a mut R {
     }
 }
 
-/// One [`Operand`], or a tuple or `Vec` of them, as in `(&a, b.slice(..10), &mut c)`.
+/// One [`Operand`], a borrowed [`ChunkedColumn`], which stands for all of its chunks, or a tuple or
+/// `Vec` of those, as in `(&a, b.slice(..10), &mut c)`.
 pub trait Operands: Sized {
     /// A [`Guard`] for each, in the same shape.
     type Guards;
@@ -156,6 +158,28 @@ impl<O: Operands> Operands for Vec<O> {
         move |holds| each.into_iter().map(|guards| guards(holds)).collect()
     }
 }
+
+macro_rules! chunked {
+    ($operand:ty, $mode:ty, $chunks:ident) => {
+        impl<'a, T: DataType> Operands for $operand {
+            type Guards = Vec<Guard<'a, T, $mode>>;
+
+            fn list<'l>(
+                self,
+                list: &mut List<'l>,
+            ) -> impl FnOnce(&mut Holds) -> Self::Guards + use<'l, 'a, T>
+            where
+                Self: 'l,
+            {
+                Vec::from_iter(self.$chunks()).list(list)
+            }
+        }
+
+        impl<'a, T: DataType> super::DataPrefetch for $operand {}
+    };
+}
+chunked!(&'a ChunkedColumn<T>, Read, chunks);
+chunked!(&'a mut ChunkedColumn<T>, Write, chunks_mut);
 
 /// Calls a macro for each tuple of 1 to 12 members, with a type and an index for each member.
 macro_rules! for_tuples {

@@ -30,7 +30,7 @@ impl<T: Element + NoUninit> Column<T> {
 
 impl Column<Boolean> {
     /// The bytes of its bitmap.
-    pub fn into_bitmap(self) -> Column<u8> {
+    pub fn into_bytes(self) -> Column<u8> {
         let len = self.len.div_ceil(8);
         self.retyped(len, |buffer| Array::Values { buffer, width: 1 })
     }

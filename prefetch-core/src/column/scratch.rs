@@ -55,6 +55,7 @@ impl<T: Element + AnyBitPattern> DeviceVec<T> {
             stream.memcpy_dtod(&old, &mut new)?;
         }
         self.0.array = grown.0.array;
+        self.name().into_iter().for_each(|name| self.0.array.name(name));
         Ok(())
     }
 

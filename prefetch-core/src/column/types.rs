@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use cudarc::driver::{CudaStream, DeviceRepr};
 
-use super::{Array, Region};
+use super::{Array, View};
 use crate::{Error, Manager, Result};
 
 /// A plain value that kernels can take: anything with cudarc's [`DeviceRepr`], your own
@@ -15,14 +15,15 @@ pub trait Element: DeviceRepr + Copy + Send + Sync + 'static {}
 impl<T: DeviceRepr + Copy + Send + Sync + 'static> Element for T {}
 
 /// A type of column: an [`Element`], [`Boolean`], [`Utf8`], [`Nullable`] or [`List`].
-pub trait DataType: Sealed + 'static {
+pub trait DataType: Sealed + Sized + 'static {
     /// One row on the host.
     type Value: Clone;
     /// What its data pointer points to.
     type Native: Element;
 
+    /// It takes a view because users can call it, and must not choose another type for the bytes.
     #[doc(hidden)]
-    fn read(region: Region<'_>, stream: &Arc<CudaStream>) -> Result<Vec<Self::Value>>;
+    fn read(view: View<'_, Self>, stream: &Arc<CudaStream>) -> Result<Vec<Self::Value>>;
 
     /// About how much of the device a row takes.
     #[doc(hidden)]
@@ -64,8 +65,8 @@ impl<T: Element> DataType for T {
     type Value = T;
     type Native = T;
 
-    fn read(region: Region<'_>, stream: &Arc<CudaStream>) -> Result<Vec<T>> {
-        region.read(stream)
+    fn read(view: View<'_, Self>, stream: &Arc<CudaStream>) -> Result<Vec<T>> {
+        view.region.read(stream)
     }
 
     fn row_bytes(_: &T) -> usize {
@@ -83,9 +84,9 @@ impl DataType for Boolean {
     type Value = bool;
     type Native = u8;
 
-    fn read(region: Region<'_>, stream: &Arc<CudaStream>) -> Result<Vec<bool>> {
-        let bytes: Vec<u8> = region.read(stream)?;
-        let bits = (region.start % 8..).take(region.len());
+    fn read(view: View<'_, Self>, stream: &Arc<CudaStream>) -> Result<Vec<bool>> {
+        let bytes: Vec<u8> = view.region.read(stream)?;
+        let bits = (view.bit_offset() as usize..).take(view.len());
         Ok(bits.map(|bit| bytes[bit / 8] >> (bit % 8) & 1 == 1).collect())
     }
 
@@ -106,8 +107,8 @@ impl<T: DataType> DataType for Nullable<T> {
     type Value = Option<T::Value>;
     type Native = T::Native;
 
-    fn read(region: Region<'_>, stream: &Arc<CudaStream>) -> Result<Vec<Self::Value>> {
-        let (values, validity) = region.nullable();
+    fn read(view: View<'_, Self>, stream: &Arc<CudaStream>) -> Result<Vec<Self::Value>> {
+        let (values, validity) = view.into_parts();
         let rows = Boolean::read(validity, stream)?.into_iter().zip(T::read(values, stream)?);
         Ok(rows.map(|(valid, value)| valid.then_some(value)).collect())
     }
@@ -132,9 +133,9 @@ impl<T: DataType> DataType for List<T> {
     type Value = Vec<T::Value>;
     type Native = T::Native;
 
-    fn read(region: Region<'_>, stream: &Arc<CudaStream>) -> Result<Vec<Self::Value>> {
-        let (_, bounds, child) = region.list();
-        let mut items = T::read(child, stream)?.into_iter();
+    fn read(view: View<'_, Self>, stream: &Arc<CudaStream>) -> Result<Vec<Self::Value>> {
+        let (_, bounds, _) = view.region.list();
+        let mut items = T::read(view.child(), stream)?.into_iter();
         let lens = bounds.windows(2).map(|row| (row[1] - row[0]) as usize);
         Ok(lens.map(|len| items.by_ref().take(len).collect()).collect())
     }
@@ -155,12 +156,12 @@ impl DataType for Utf8 {
     type Value = String;
     type Native = u8;
 
-    fn read(region: Region<'_>, stream: &Arc<CudaStream>) -> Result<Vec<String>> {
+    fn read(view: View<'_, Self>, stream: &Arc<CudaStream>) -> Result<Vec<String>> {
         let text = |(row, bytes)| {
             String::from_utf8(bytes)
                 .map_err(|cause| Error::InvalidArgument(format!("row {row} is not UTF-8: {cause}")))
         };
-        List::<u8>::read(region, stream)?.into_iter().enumerate().map(text).collect()
+        List::<u8>::read(view.bytes(), stream)?.into_iter().enumerate().map(text).collect()
     }
 
     fn row_bytes(value: &String) -> usize {

@@ -68,6 +68,7 @@ pub mod mode {
 
 /// Some rows of a [`Column`]. A launch or a guard moves and pins just the bytes that
 /// they cover: data, validity, offsets and children. A read-only view is `Copy`.
+#[must_use = "a view does nothing until a launch, a guard or a read takes it"]
 pub struct View<'a, T, M = Read> {
     pub(crate) region: Region<'a>,
     marker: PhantomData<fn() -> (T, M)>,
@@ -200,7 +201,7 @@ impl<'a, T: DataType, M: Mode> View<'a, T, M> {
     /// # Errors
     /// If the driver fails, or a kernel has left a string that is not UTF-8.
     pub fn to_vec(&self, stream: &Arc<CudaStream>) -> Result<Vec<T::Value>> {
-        T::read(self.region, stream)
+        T::read(self.view(), stream)
     }
 }
 

@@ -167,7 +167,7 @@ impl ManagerBuilder {
         let settings = Settings::from_env()?;
         let device = Device::query(&self.context)?;
         let memory = self.settle_memory(settings.memory())?;
-        let limit = settings.device_limit().map(|limit| limit.resolve(device.total_bytes));
+        let limit = settings.budget().map(|limit| limit.resolve(device.total_bytes));
         let budget = self.budget.or(limit).unwrap_or_else(|| device.default_budget());
 
         /// Every manager of the process adds to the one file that the environment names.

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use super::{Manager, Site, State};
 use crate::backend::{Stall, Store};
 use crate::planner::{Planner, Refusal};
+use crate::resource::Kind;
 use crate::sync::MutexGuard;
 use crate::tier::Chore;
 use crate::{Bytes, Error, Memory, Result, telemetry};
@@ -120,7 +121,7 @@ impl Manager {
                     "{used} of the {budget} budget is in use, and `device` memory never spills; \
                      use `spill` memory, or raise the budget (CUDF_SPILL_DEVICE_LIMIT)"
                 );
-                Err(Error::OutOfMemory { memory: "device", needed, advice })
+                Err(Error::out_of_memory(Kind::Device, needed, advice))
             }
             Refusal::TooLarge { needed } => Err(Error::OverBudget { site, needed, budget }),
             Refusal::Pinned { needed, .. }

@@ -19,14 +19,6 @@ pub enum Kind {
 }
 
 impl Kind {
-    fn name(self) -> &'static str {
-        match self {
-            Self::Device => "device",
-            Self::Managed => "managed",
-            Self::Pinned => "pinned host",
-        }
-    }
-
     /// What to report when the driver refuses `bytes` of this kind.
     pub(super) fn refused(self, bytes: usize, error: DriverError) -> Error {
         if !driver::is_out_of_memory(error) {
@@ -43,7 +35,11 @@ impl Kind {
 
 impl fmt::Display for Kind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
+        f.pad(match self {
+            Self::Device => "device",
+            Self::Managed => "managed",
+            Self::Pinned => "pinned host",
+        })
     }
 }
 
@@ -51,6 +47,6 @@ impl Error {
     /// The error of a [`Resource`](super::Resource) that has no room for `needed` bytes. `advice`
     /// says what was there, and what to change.
     pub fn out_of_memory(kind: Kind, needed: usize, advice: impl Into<String>) -> Self {
-        Self::OutOfMemory { memory: kind.name(), needed, advice: advice.into() }
+        Self::OutOfMemory { memory: kind, needed, advice: advice.into() }
     }
 }

@@ -5,7 +5,7 @@ use parking_lot::Mutex;
 use crate::ParseError;
 
 /// A kind of hint. In `CUDF_PREFETCH` it goes by its name in snake case.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Key {
     /// The prefetches of an annotated launch.
@@ -31,7 +31,7 @@ pub enum Key {
 }
 
 /// Identifies a key of your own within this process.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct CustomKey(u8);
 
 /// Each has a bit of the switch, so that asking for one takes no lock.

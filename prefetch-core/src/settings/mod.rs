@@ -46,13 +46,14 @@ choice! {
     }
 }
 
-/// What the environment asks for.
+/// What the environment asks for. [`describe`](Self::describe) has every variable, and a
+/// [`Manager`](crate::Manager) says what is in force for it.
 #[derive(Clone, Debug)]
 pub struct Settings {
     switch: Switch,
     memory: Memory,
     allow_managed: bool,
-    device_limit: Option<Size>,
+    budget: Option<Size>,
     spill_on_demand: bool,
     stats_level: StatsLevel,
     host_limit: Option<Size>,
@@ -79,7 +80,7 @@ impl Settings {
             switch: variables.parse("CUDF_PREFETCH")?.unwrap_or_default(),
             memory: variables.parse("PREFETCH_MEMORY")?.unwrap_or(unnamed),
             allow_managed: variables.flag("PREFETCH_ALLOW_MANAGED")?,
-            device_limit: variables.parse("CUDF_SPILL_DEVICE_LIMIT")?,
+            budget: variables.parse("CUDF_SPILL_DEVICE_LIMIT")?,
             spill_on_demand: variables.flag("CUDF_SPILL_ON_DEMAND")?,
             stats_level: variables.parse("CUDF_SPILL_STATS")?.unwrap_or_default(),
             host_limit: variables.parse("PREFETCH_HOST_LIMIT")?,
@@ -92,7 +93,7 @@ impl Settings {
     }
 
     /// `CUDF_PREFETCH`: what the process's switch starts as.
-    pub fn switch(&self) -> Switch {
+    pub(crate) fn switch(&self) -> Switch {
         self.switch
     }
 
@@ -102,17 +103,17 @@ impl Settings {
     }
 
     /// `PREFETCH_ALLOW_MANAGED`: whether a real GPU may be asked for managed memory.
-    pub fn allow_managed(&self) -> bool {
+    pub(crate) fn allow_managed(&self) -> bool {
         self.allow_managed
     }
 
     /// `CUDF_SPILL_DEVICE_LIMIT`: the budget.
-    pub fn device_limit(&self) -> Option<Size> {
-        self.device_limit
+    pub fn budget(&self) -> Option<Size> {
+        self.budget
     }
 
     /// `CUDF_SPILL_ON_DEMAND`: whether to spill and retry when the driver is out of memory.
-    pub fn spill_on_demand(&self) -> bool {
+    pub(crate) fn spill_on_demand(&self) -> bool {
         self.spill_on_demand
     }
 
@@ -122,7 +123,7 @@ impl Settings {
     }
 
     /// `PREFETCH_HOST_LIMIT`: the most host memory for spilled data.
-    pub fn host_limit(&self) -> Option<Size> {
+    pub(crate) fn host_limit(&self) -> Option<Size> {
         self.host_limit
     }
 
@@ -132,22 +133,22 @@ impl Settings {
     }
 
     /// `PREFETCH_DISK_LIMIT`: the most that a spill file may hold.
-    pub fn disk_limit(&self) -> Option<Size> {
+    pub(crate) fn disk_limit(&self) -> Option<Size> {
         self.disk_limit
     }
 
     /// `PREFETCH_WRITE_BACK`: when changed data is copied to the host.
-    pub fn write_back(&self) -> WriteBack {
+    pub(crate) fn write_back(&self) -> WriteBack {
         self.write_back
     }
 
     /// `PREFETCH_TRACE`: where to write a trace.
-    pub fn trace(&self) -> Option<&Path> {
+    pub(crate) fn trace(&self) -> Option<&Path> {
         self.trace.as_deref()
     }
 
     /// `PREFETCH_AUDIT`: whether managers start with their audit on.
-    pub fn audit(&self) -> bool {
+    pub(crate) fn audit(&self) -> bool {
         self.audit
     }
 
@@ -165,7 +166,7 @@ impl Settings {
             ("PREFETCH_ALLOW_MANAGED", on_off(self.allow_managed)),
             ("CUDF_SPILL", on_off(self.memory != Memory::Device)),
             ("CUDF_SPILL_ON_DEMAND", on_off(self.spill_on_demand)),
-            ("CUDF_SPILL_DEVICE_LIMIT", size(self.device_limit, "what is free, less a margin")),
+            ("CUDF_SPILL_DEVICE_LIMIT", size(self.budget, "what is free, less a margin")),
             ("CUDF_SPILL_STATS", self.stats_level.to_string()),
             ("PREFETCH_HOST_LIMIT", size(self.host_limit, "half of what is free")),
             ("PREFETCH_SPILL_DIR", path(self.spill_dir(), "/var/tmp")),

@@ -89,7 +89,7 @@ impl fmt::Display for Size {
 }
 
 /// Displays a number of bytes in binary units, as in `4.0 GiB`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Bytes(pub usize);
 
 impl fmt::Display for Bytes {

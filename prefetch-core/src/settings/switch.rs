@@ -26,7 +26,7 @@ const NAMES: [(&str, u64); 10] = [
 /// Which hints are given: `on`, `off`, or a comma list of keys, as in `CUDF_PREFETCH`.
 ///
 /// Turning hints off never removes a pin or an ordering, so results stay the same.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Switch(pub(super) u64);
 
 impl Switch {

@@ -117,9 +117,7 @@ fn running_out_names_the_kind_of_memory_and_a_later_try_works() {
             gpu.simulator.fail_next(call, CUDA_ERROR_OUT_OF_MEMORY);
         }
         let error = resource.allocate(2 * MIB, &gpu.stream).unwrap_err();
-        assert!(
-            matches!(error, Error::OutOfMemory { memory, .. } if memory == resource.kind().to_string())
-        );
+        assert!(matches!(error, Error::OutOfMemory { memory, .. } if memory == resource.kind()));
         Block::new(resource, 2 * MIB, &gpu.stream)?.fill(1)
     });
 }

@@ -100,7 +100,7 @@ impl<T: ArrowType> ArrowType for Nullable<T> {
 
     fn into_array(column: Column<Self>, stream: &Stream) -> Result<DeviceArray> {
         let (values, validity) = column.into_parts();
-        let (mut array, validity) = (T::into_array(values, stream)?, validity.into_bitmap());
+        let (mut array, validity) = (T::into_array(values, stream)?, validity.into_bytes());
         if array.validity().is_some() {
             let problem = "an Arrow array has one validity, so `Nullable` cannot hold `Nullable`";
             return Err(Error::Arrow(problem.into()));

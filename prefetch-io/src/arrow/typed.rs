@@ -129,6 +129,6 @@ impl ArrowType for Boolean {
     }
 
     fn into_array(column: Column<Self>, _: &Stream) -> Result<DeviceArray> {
-        Ok(array_of::<Self>(column.len(), vec![column.into_bitmap()]))
+        Ok(array_of::<Self>(column.len(), vec![column.into_bytes()]))
     }
 }

@@ -27,7 +27,7 @@ pub fn choose(
         return Some(size.resolve(device.total_bytes));
     }
     let spills_by_default =
-        args.input.is_none() && settings.device_limit().is_none() && memory != Memory::Device;
+        args.input.is_none() && settings.budget().is_none() && memory != Memory::Device;
     let ratio = args.oversubscribe.or(spills_by_default.then_some(DEFAULT_RATIO))?;
     let share = (needs.data_bytes as f64 / ratio) as usize;
     Some(share.max(needs.launch_bytes).min(device.default_budget()))

@@ -50,7 +50,7 @@ impl<'a> Job<'a> {
     pub fn budget(target: &Target, args: &RunArgs, needs: Needs) -> Result<usize> {
         let (settings, device) = (Settings::from_env()?, &target.device);
         let memory = args.memory.unwrap_or(settings.memory());
-        let limit = settings.device_limit().map(|limit| limit.resolve(device.total_bytes));
+        let limit = settings.budget().map(|limit| limit.resolve(device.total_bytes));
         let chosen = budget::choose(args, settings, memory, device, needs).or(limit);
         Ok(chosen.unwrap_or_else(|| device.default_budget()))
     }
