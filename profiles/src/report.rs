@@ -124,6 +124,7 @@ impl Run {
         let (books, moved, rate) = (capture.books.as_ref(), capture.moved, capture.rate(|_| true));
         let needed = books.and_then(|books| books.ideal).unwrap_or(moved);
         let needed = needed.to_device.min(moved.to_device).max(needed.to_host.min(moved.to_host));
+        let link_floor = rate.map_or(0.0, |rate| needed.0 as f64 / rate).min(link.seconds());
         let [peak_device_bytes, peak_host_bytes, peak_disk_bytes] = capture.peaks;
         Self {
             seconds: active.extent().map_or(0.0, Span::seconds),
@@ -132,7 +133,7 @@ impl Run {
             link_seconds: link.seconds(),
             overlap_seconds: link.seconds_shared_with(&kernels),
             link_bytes_per_second: rate,
-            floor_seconds: kernels.seconds().max(rate.map_or(0.0, |rate| needed.0 as f64 / rate)),
+            floor_seconds: kernels.seconds().max(link_floor),
             to_device_bytes: moved.to_device.0,
             to_host_bytes: moved.to_host.0,
             to_disk_bytes: books.map(|books| books.to_disk),

@@ -2,9 +2,9 @@
 
 use std::process::Command;
 
-use prefetch_core::{Memory, Result};
+use prefetch_core::{Memory, PrefetchLaunch, Result};
 
-use crate::rig::with_tiers;
+use crate::rig::{grid, with_tiers};
 use crate::roomy;
 
 const COLUMNS: u32 = 12;
@@ -16,6 +16,8 @@ fn profiled_job() -> Result<()> {
     let named = (0..COLUMNS).map(|first| Ok(rig.column(first)?.with_name("a\0%s")));
     let mut columns = named.collect::<Result<Vec<_>>>()?;
     columns.iter_mut().try_for_each(|column| rig.fill(&rig.stream, column.view_mut(), 0))?;
+    // SAFETY: the kernel takes no arguments.
+    unsafe { rig.stream.prefetch_launch("site\0", &rig.kernel("dawdle")).launch(grid(1)) }?;
 
     let rig = roomy(Memory::Managed, |builder| builder);
     let (terms, mut sums) = (rig.column(0)?, rig.column(0)?);
@@ -44,6 +46,7 @@ fn a_profiler_sees_each_launch_and_move_and_the_names_of_streams_and_threads() {
         r"push spill `a\0%s` (8.0 KiB)",
         r"push write to disk `a\0%s` (8.0 KiB)",
         r"push read from disk `a\0%s` (8.0 KiB)",
+        r"push launch site\0",
         "stream prefetch: restores",
         "stream prefetch: spills",
         "stream prefetch: hints",

@@ -14,6 +14,7 @@ Examples:
   prefetch run stats --input s3://bucket/events    a summary of each column
   PREFETCH_TRACE=job.jsonl prefetch run cholesky   record a job, and then ask
   prefetch replay job.jsonl --budget 50%           what it would move with less room
+  prefetch report job.jsonl --html job.html        or where its time went
   prefetch completions bash > ~/.local/share/bash-completion/completions/prefetch";
 
 /// Runs GPU workloads on more data than the GPU holds.
