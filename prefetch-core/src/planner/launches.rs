@@ -118,10 +118,10 @@ impl Planner {
             saved.remove(used.span.range());
         }
         self.note_written(block);
-        if self.holder(used) == Some(block) {
-            return Ok(());
-        }
-        self.assign(used.span, block, mover)
+        let is_holder = self.holder(used) == Some(block);
+        let assigned = if is_holder { Ok(()) } else { self.assign(used.span, block, mover) };
+        self.buffers[used.buffer].forget_lingering(used.span);
+        assigned
     }
 
     pub fn unpin<M: Mover>(
@@ -141,6 +141,7 @@ impl Planner {
             return Ok(());
         }
         self.pinned_bytes -= block.bytes;
+        self.buffers[used.buffer].lingering.retain(|&(block, _)| block != id);
         if block.held == 0 {
             return self.vacate(id, Action::Release, mover);
         }

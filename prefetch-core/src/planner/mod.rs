@@ -64,9 +64,21 @@ struct Buffer {
     saved: RangeSet<usize>,
     /// The spans of the pinned uses that write.
     writing: SmallVec<[Span; 1]>,
+    /// Bytes that a pinned block still has, though another is their holder. A kernel may be reading
+    /// them there, so if they come back, they must not be copied over.
+    lingering: Vec<(BlockId, Span)>,
 }
 
 impl Buffer {
+    /// Notes that `span` has new values, which nothing that lingers has.
+    fn forget_lingering(&mut self, span: Span) {
+        for (block, old) in std::mem::take(&mut self.lingering) {
+            let rest = [old.start..old.end.min(span.start), old.start.max(span.end)..old.end];
+            let rest = rest.into_iter().filter(|range| !range.is_empty());
+            self.lingering.extend(rest.map(|range| (block, range.into())));
+        }
+    }
+
     fn is_being_written(&self, span: Span) -> bool {
         self.writing.iter().any(|written| written.overlaps(span))
     }
@@ -144,6 +156,7 @@ impl Planner {
             on_device: RangeMap::new(),
             saved: RangeSet::new(),
             writing: SmallVec::new(),
+            lingering: Vec::new(),
         });
         self.buffers[buffer].whole = self.create_block(buffer, Span::from(0..bytes));
         buffer

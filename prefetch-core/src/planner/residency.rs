@@ -1,7 +1,7 @@
 //! Moves bytes into and out of blocks, and keeps track of where each is current.
 
 use super::hints::Advice;
-use super::{Action, BlockId, BufferId, Move, Mover, PerUse, Planner, Span, Use};
+use super::{Action, BlockId, Buffer, BufferId, Move, Mover, PerUse, Planner, Span, Use};
 
 impl Planner {
     /// The block that holds every byte of a use, if one does.
@@ -54,6 +54,7 @@ impl Planner {
         if !used.access.reads() {
             return Ok(());
         }
+        self.take_back(used, id, mover)?;
         let (buffer, range) = (&self.buffers[used.buffer], used.span.range());
         let elsewhere = (buffer.on_device.overlapping(&range))
             .filter(|&(_, &from)| from != id)
@@ -75,6 +76,20 @@ impl Planner {
         Ok(())
     }
 
+    /// Makes a block the holder again of what lingers in it of a use.
+    fn take_back<M: Mover>(
+        &mut self,
+        used: Use,
+        id: BlockId,
+        mover: &mut M,
+    ) -> Result<(), M::Error> {
+        let lingering = &self.buffers[used.buffer].lingering;
+        let own =
+            lingering.iter().filter(|&&(block, span)| block == id && span.overlaps(used.span));
+        let spans: PerUse<_> = own.map(|&(_, span)| used.span.clip(&span.range())).collect();
+        spans.into_iter().try_for_each(|span| self.assign(span, id, mover))
+    }
+
     /// Makes `id` the holder of `span`, and releases the blocks that this leaves with nothing.
     pub(super) fn assign<M: Mover>(
         &mut self,
@@ -82,13 +97,17 @@ impl Planner {
         id: BlockId,
         mover: &mut M,
     ) -> Result<(), M::Error> {
-        let on_device = &mut self.buffers[self.blocks[id].buffer].on_device;
+        let Buffer { on_device, lingering, .. } = &mut self.buffers[self.blocks[id].buffer];
         let mut emptied = PerUse::new();
         for (held, &from) in on_device.overlapping(span.range()) {
             let block = &mut self.blocks[from];
             block.held -= span.clip(held).len();
             if block.held == 0 && block.pins == 0 && from != id {
                 emptied.push(from);
+            }
+            let left = (from, span.clip(held));
+            if block.pins > 0 && from != id && !lingering.contains(&left) {
+                lingering.push(left);
             }
         }
         on_device.insert(span.range(), id);

@@ -4,7 +4,10 @@ use cudarc::cublas::sys::cublasOperation_t;
 use cudarc::cublas::{CudaBlas, Gemv, GemvConfig};
 use prefetch_core::{Column, DataPrefetch, PrefetchLaunch};
 
-use crate::rig::{BYTES, ROWS, assert_fails, count_from, grid, on_each_memory, oversubscribed};
+use crate::rig::{
+    BYTES, ROWS, assert_fails, count_from, grid, on_each_memory, oversubscribed, run,
+};
+use prefetch_core::Memory;
 
 #[test]
 fn cudarcs_copies_take_guards() {
@@ -145,6 +148,21 @@ fn a_write_through_a_guard_survives_a_launch_that_reads_the_guards_view() {
         drop(guard);
         assert_eq!(column.slice(..3).to_vec(&rig.stream)?, [0, 0, 0]);
         assert_eq!(sums.slice(..3).to_vec(&rig.stream)?, [0, 2, 4]);
+        Ok(())
+    });
+}
+
+#[test]
+fn bytes_that_a_guard_is_reading_are_not_copied_over_when_their_window_gets_them_back() {
+    run(&[Memory::Spill], 3 * BYTES, |rig| {
+        let large = Column::from_slice(&rig.manager, &rig.stream, &count_from(0, 8 * ROWS))?;
+        let (mut sums, other) = (rig.column(0)?, rig.context.new_stream()?);
+        let guard = large.slice(..ROWS).data_prefetch(&rig.stream)?;
+        for start in [ROWS / 2, 0] {
+            rig.add(&other, sums.view_mut(), large.slice(start..start + ROWS))?;
+        }
+        assert!(rig.stream.clone_dtoh(&guard)? == count_from(0, ROWS));
+        assert_eq!(sums.to_vec(&other)?[ROWS - 1] as usize, 3 * (ROWS - 1) + ROWS / 2);
         Ok(())
     });
 }
