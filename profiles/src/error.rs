@@ -11,12 +11,12 @@ use rusqlite::ErrorCode;
 #[error("{}: {cause}", path.display())]
 pub struct Error {
     path: PathBuf,
-    cause: Cause,
+    cause: Box<Cause>,
 }
 
 impl Error {
     pub(crate) fn new(path: &Path, cause: Cause) -> Self {
-        Self { path: path.into(), cause }
+        Self { path: path.into(), cause: cause.into() }
     }
 }
 
