@@ -1,54 +1,33 @@
 //! `y += a * x` over columns that are four times the budget, on the GPU or else on the simulator.
 
-use std::error::Error;
-use std::sync::Arc;
+use cudarc::driver::{CudaContext, LaunchConfig};
+use prefetch_core::{ChunkedColumn, Device, Manager, in_step, prefetch};
 
-use cudarc::driver::{CudaContext, CudaFunction, CudaStream, LaunchConfig};
-use cudarc::nvrtc::{Ptx, compile_ptx};
-use prefetch_core::{Bytes, ChunkedColumn, Device, Manager, in_step, prefetch};
-use prefetch_sim::Simulator;
-
-const SOURCE: &str = r#"
-extern "C" __global__ void saxpy(float a, const float *x, float *y, unsigned n) {
+const SOURCE: &str = r#"extern "C" __global__ void saxpy(float a, const float *x, float *y, unsigned n) {
     unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i < n) y[i] += a * x[i];
 }"#;
 
 #[prefetch(x, y)]
-fn saxpy(
-    stream: &Arc<CudaStream>,
-    f: &CudaFunction,
-    a: f32,
-    x: &ChunkedColumn<f32>,
-    y: &mut ChunkedColumn<f32>,
-) -> prefetch_core::Result<()> {
-    for (_offset, (x, y)) in in_step((x, y))? {
-        let n = x.len() as u32;
-        let config = LaunchConfig::for_num_elems(n);
-        // SAFETY: these are the kernel's parameters, and both views have `n` rows.
-        unsafe { stream.launch_builder(f).arg(&a).arg(x).arg(y).arg(&n).launch(config) }?;
-    }
-    Ok(())
-}
-
-fn main() -> Result<(), Box<dyn Error>> {
-    let (ctx, ptx) = if Device::probe().is_ok() {
-        (CudaContext::new(0)?, compile_ptx(SOURCE)?)
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    let ptx = if Device::probe().is_ok() {
+        cudarc::nvrtc::compile_ptx(SOURCE)?
     } else {
-        let simulator = Simulator::new()?;
-        simulator.register_source(SOURCE)?;
-        (simulator.context(), Ptx::from_src(""))
+        prefetch_sim::Simulator::device_zero()?.register_source(SOURCE)?; // no GPU: simulate one
+        "".into()
     };
+    let ctx = CudaContext::new(0)?;
     let (stream, f) = (ctx.new_stream()?, ctx.load_module(ptx)?.load_function("saxpy")?);
 
-    const ROWS: usize = 8 << 20;
-    let manager = Manager::builder(&ctx).budget(16 << 20).build()?;
-    let x = ChunkedColumn::from_values(&manager, &stream, (0..ROWS).map(|row| row as f32))?;
-    let mut y = ChunkedColumn::zeros(&manager, &stream, ROWS)?;
-    saxpy(&stream, &f, 2.0, &x, &mut y)?;
-
-    assert!(y.to_vec(&stream)?.into_iter().eq((0..ROWS).map(|row| 2.0 * row as f32)));
-    let (data, peak) = (x.size_bytes() + y.size_bytes(), manager.stats().peak_device_bytes);
-    println!("{} of data went through {} of device memory", Bytes(data), Bytes(peak as usize));
+    let manager = Manager::builder(&ctx).budget(8 << 20).build()?; // 8 MiB, for 32 MiB of data
+    let x = ChunkedColumn::from_slice(&manager, &stream, &vec![3.0f32; 4 << 20])?;
+    let mut y = ChunkedColumn::<f32>::zeros(&manager, &stream, x.len())?;
+    for (_offset, (x, y)) in in_step((&x, &mut y))? {
+        let (n, config) = (x.len() as u32, LaunchConfig::for_num_elems(x.len() as u32));
+        // SAFETY: these are the kernel's parameters, and both views have `n` rows.
+        unsafe { stream.launch_builder(&f).arg(&2.0f32).arg(x).arg(y).arg(&n).launch(config) }?;
+    }
+    assert!(y.to_vec(&stream)?.iter().all(|&y| y == 6.0));
+    println!("{}", manager.stats());
     Ok(())
 }

@@ -96,6 +96,10 @@ pub use self::planner::WriteBack;
 pub use self::planner::policy::Policy;
 pub use self::settings::{Bytes, CustomKey, Key, Memory, Settings, Size, StatsLevel, Switch};
 
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/getting-started.md")]
+struct GettingStarted;
+
 /// What `#[prefetch]` expands to. Not part of the API.
 #[doc(hidden)]
 pub mod __private {

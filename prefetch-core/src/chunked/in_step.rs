@@ -17,6 +17,24 @@ use crate::{DataType, Declaration, Result, View, ViewMut, mode};
 /// # Errors
 /// If the columns differ in length, or the steps would cut a writable column inside a
 /// byte of a bitmap.
+///
+/// # Examples
+/// ```
+/// use prefetch_core::{ChunkedColumn, DataPrefetch, in_step};
+///
+/// # let sim = prefetch_sim::Simulator::new().unwrap();
+/// # let (ctx, stream) = (sim.context(), sim.context().new_stream()?);
+/// # let manager = prefetch_core::Manager::builder(&ctx).budget(1 << 20).build()?;
+/// let source = ChunkedColumn::<u32>::from_values(&manager, &stream, 0..1 << 19)?;
+/// let mut target = ChunkedColumn::<u32>::zeros(&manager, &stream, source.len())?;
+/// for (_offset, views) in in_step((&source, target.overwrite()))? {
+///     let (from, mut to) = views.data_prefetch(&stream)?; // or give the views to a launch
+///     stream.memcpy_dtod(&from, &mut to)?;
+/// }
+/// assert!(target.to_vec(&stream)?.into_iter().eq(0..1 << 19));
+/// # sim.check().unwrap();
+/// # Ok::<(), prefetch_core::Error>(())
+/// ```
 pub fn in_step<'a, C: Chunked<'a>>(columns: C) -> Result<InStep<'a, C>> {
     let mut steps = Steps::new();
     columns.list(&mut steps);

@@ -19,6 +19,20 @@ use crate::{Column, DataType, Element, FromValues, Manager, Result};
 const COMMON_ROW_BYTES: usize = 8;
 
 /// A list of columns that make one. A launch takes a chunk at a time; see [`in_step()`].
+///
+/// # Examples
+/// ```
+/// use prefetch_core::{ChunkedColumn, Manager};
+///
+/// # let sim = prefetch_sim::Simulator::new().unwrap();
+/// # let (ctx, stream) = (sim.context(), sim.context().new_stream()?);
+/// let manager = Manager::builder(&ctx).budget(1 << 20).build()?;
+/// let ids = ChunkedColumn::<u64>::from_values(&manager, &stream, 0..1 << 19)?;
+/// assert_eq!(ids.size_bytes(), 4 * manager.budget());
+/// assert!(ids.to_vec(&stream)?.into_iter().eq(0..1 << 19));
+/// # sim.check().unwrap();
+/// # Ok::<(), prefetch_core::Error>(())
+/// ```
 pub struct ChunkedColumn<T> {
     chunks: Vec<Column<T>>,
 }

@@ -8,6 +8,21 @@ use crate::hint::Prefetchable;
 use crate::{DataType, Error, Result};
 
 /// Named chunked columns of equal length. Scan some of them with [`in_step()`](crate::in_step()).
+///
+/// # Examples
+/// ```
+/// use prefetch_core::{ChunkedColumn, Table};
+///
+/// # let sim = prefetch_sim::Simulator::new().unwrap();
+/// # let (ctx, stream) = (sim.context(), sim.context().new_stream()?);
+/// # let manager = prefetch_core::Manager::builder(&ctx).budget(1 << 20).build()?;
+/// let mut table = Table::new();
+/// table.insert("id", ChunkedColumn::<u32>::from_values(&manager, &stream, 1..=3)?)?;
+/// assert_eq!(table.column::<u32>("id")?.to_vec(&stream)?, [1, 2, 3]);
+/// assert!(table.column::<f32>("id").is_err());
+/// # sim.check().unwrap();
+/// # Ok::<(), prefetch_core::Error>(())
+/// ```
 #[derive(Default)]
 pub struct Table {
     columns: Vec<(String, Box<dyn AnyColumn>)>,

@@ -21,6 +21,22 @@ use crate::manager::Hold;
 ///
 /// Its pins count as those of the thread that made it, which will therefore not wait for them.
 /// A guard that is forgotten leaves its bytes pinned until their column is dropped.
+///
+/// # Examples
+/// ```
+/// use prefetch_core::Column;
+///
+/// # let sim = prefetch_sim::Simulator::new().unwrap();
+/// # let (ctx, stream) = (sim.context(), sim.context().new_stream()?);
+/// # let manager = prefetch_core::Manager::builder(&ctx).budget(1 << 20).build()?;
+/// let mut column = Column::<u32>::zeros(&manager, &stream, 4)?;
+/// let mut guard = column.slice_mut(1..3).data_prefetch(&stream)?;
+/// stream.memcpy_htod(&[7, 8], &mut guard)?;
+/// drop(guard); // The copy is only queued, and the read below waits for it.
+/// assert_eq!(column.to_vec(&stream)?, [0, 7, 8, 0]);
+/// # sim.check().unwrap();
+/// # Ok::<(), prefetch_core::Error>(())
+/// ```
 pub struct Guard<'a, T, M = Read> {
     view: View<'a, T, M>,
     hold: Hold,
@@ -87,6 +103,23 @@ pub trait DataPrefetch: Operands {
     /// # Errors
     /// If they do not fit the budget beside what is pinned, belong to two managers, or the driver
     /// fails.
+    ///
+    /// # Examples
+    /// ```
+    /// use prefetch_core::{Column, DataPrefetch};
+    ///
+    /// # let sim = prefetch_sim::Simulator::new().unwrap();
+    /// # let (ctx, stream) = (sim.context(), sim.context().new_stream()?);
+    /// # let manager = prefetch_core::Manager::builder(&ctx).budget(1 << 20).build()?;
+    /// let source = Column::from_slice(&manager, &stream, &[1, 2, 3])?;
+    /// let mut target = Column::<i32>::zeros(&manager, &stream, 2)?;
+    /// let (from, mut to) = (source.slice(1..), target.overwrite()).data_prefetch(&stream)?;
+    /// stream.memcpy_dtod(&from, &mut to)?;
+    /// drop(to);
+    /// assert_eq!(target.to_vec(&stream)?, [2, 3]);
+    /// # sim.check().unwrap();
+    /// # Ok::<(), prefetch_core::Error>(())
+    /// ```
     fn data_prefetch(self, stream: &Arc<CudaStream>) -> Result<Self::Guards> {
         self.hold(stream)
     }

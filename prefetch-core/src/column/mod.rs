@@ -37,6 +37,24 @@ use crate::{Manager, Result};
 /// `T` is any plain device type (an [`Element`]), or one of [`Boolean`], [`Utf8`], [`Nullable`]
 /// and [`List`], which nest. A column has no address of its own, since it may move: pass it to an
 /// annotated launch, or take a guard with [`data_prefetch`](Self::data_prefetch).
+///
+/// # Examples
+/// ```
+/// use prefetch_core::{Column, Nullable, Utf8};
+///
+/// # let sim = prefetch_sim::Simulator::new().unwrap();
+/// # let (ctx, stream) = (sim.context(), sim.context().new_stream()?);
+/// # let manager = prefetch_core::Manager::builder(&ctx).budget(1 << 20).build()?;
+/// let mut prices = Column::from_slice(&manager, &stream, &[1.5, 2.5, 3.5])?.with_name("prices");
+/// prices.slice_mut(1..).fill_zero(&stream)?;
+/// assert_eq!(prices.to_vec(&stream)?, [1.5, 0.0, 0.0]);
+///
+/// let names = [Some("tea".to_owned()), None];
+/// let names = Column::<Nullable<Utf8>>::from_values(&manager, &stream, &names)?;
+/// assert_eq!(names.view().validity().to_vec(&stream)?, [true, false]);
+/// # sim.check().unwrap();
+/// # Ok::<(), prefetch_core::Error>(())
+/// ```
 pub struct Column<T> {
     array: Array,
     len: usize,
@@ -201,7 +219,7 @@ impl<T: DataType> Column<T> {
     /// Its values; see [`View::to_vec`].
     ///
     /// # Errors
-    /// If the driver fails, or a kernel has left a string that is not UTF-8.
+    /// As for [`View::to_vec`].
     pub fn to_vec(&self, stream: &Arc<CudaStream>) -> Result<Vec<T::Value>> {
         self.view().to_vec(stream)
     }

@@ -17,6 +17,21 @@ pub type Buffer = DeviceVec<u8>;
 
 /// A growable vector whose new values are unspecified, so that making them costs nothing. It is
 /// passed to launches as a column is, and dereferences to one.
+///
+/// # Examples
+/// ```
+/// use prefetch_core::DeviceVec;
+///
+/// # let sim = prefetch_sim::Simulator::new().unwrap();
+/// # let (ctx, stream) = (sim.context(), sim.context().new_stream()?);
+/// # let manager = prefetch_core::Manager::builder(&ctx).budget(1 << 20).build()?;
+/// let mut scratch = DeviceVec::<u32>::uninit(&manager, &stream, 2)?;
+/// scratch.fill_zero(&stream)?;
+/// scratch.resize(&stream, 1000)?;
+/// assert_eq!(scratch.slice(..2).to_vec(&stream)?, [0, 0]);
+/// # sim.check().unwrap();
+/// # Ok::<(), prefetch_core::Error>(())
+/// ```
 #[derive(Debug)]
 pub struct DeviceVec<T: Element>(Column<T>);
 
@@ -72,7 +87,7 @@ impl<T: Element + AnyBitPattern> DeviceVec<T> {
     /// The same bytes as values of another type. Nothing is copied.
     ///
     /// # Errors
-    /// If they are not a whole number of those.
+    /// If they are not a whole number of those. The vector is then dropped.
     pub fn cast<U: Element + AnyBitPattern>(self) -> Result<DeviceVec<U>>
     where
         T: bytemuck::NoUninit,

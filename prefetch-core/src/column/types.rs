@@ -14,7 +14,7 @@ pub trait Element: DeviceRepr + Copy + Send + Sync + 'static {}
 
 impl<T: DeviceRepr + Copy + Send + Sync + 'static> Element for T {}
 
-/// A type of column: an [`Element`], [`Boolean`], [`Utf8`], [`Nullable`] or [`List`].
+/// A type of column: an [`Element`], [`Boolean`], [`Utf8`], [`Nullable`] or [`List`]. It is sealed.
 pub trait DataType: Sealed + Sized + 'static {
     /// One row on the host.
     type Value: Clone;

@@ -199,7 +199,8 @@ impl<'a, T: DataType, M: Mode> View<'a, T, M> {
     /// Its values, once every queued write to them has finished. Spilled data is read where it is.
     ///
     /// # Errors
-    /// If the driver fails, or a kernel has left a string that is not UTF-8.
+    /// [`Error::Damaged`](crate::Error::Damaged) if the spill file cannot be read back; or if
+    /// `stream` is of another context or is capturing, a string is not UTF-8, or the driver fails.
     pub fn to_vec(&self, stream: &Arc<CudaStream>) -> Result<Vec<T::Value>> {
         T::read(self.view(), stream)
     }

@@ -97,8 +97,9 @@ impl<'a> Launch<'a> {
     ///
     /// # Errors
     /// If the columns do not fit the budget together, or belong to two managers; if the stream is
-    /// capturing a graph other than by [`Manager::capture`]; or if the driver fails. The columns then hold what they held. Only in managed memory,
-    /// if the driver fails a launch whose shape is valid, a write-only view's values are unspecified.
+    /// capturing a graph other than by [`Manager::capture`]; or if the driver fails. The columns
+    /// then hold what they held. Only in managed memory, if the driver fails a launch whose shape is
+    /// valid, a write-only view's values are unspecified. [`Error::Audit`] comes after the kernel.
     ///
     /// # Safety
     /// As for cudarc's launch: the arguments must match the kernel, which must keep within them and

@@ -52,6 +52,24 @@ impl Manager {
     /// [`Error::OverBudget`](crate::Error::OverBudget) and [`Error::Pinned`](crate::Error::Pinned)
     /// come at once, and mean that no wait can help: split the step.
     /// [`Error::Timeout`](crate::Error::Timeout) means that others still held the room.
+    ///
+    /// # Examples
+    /// ```
+    /// use std::time::Duration;
+    /// use prefetch_core::{Buffer, Error, Manager};
+    ///
+    /// # let sim = prefetch_sim::Simulator::new().unwrap();
+    /// # let (ctx, stream) = (sim.context(), sim.context().new_stream()?);
+    /// let manager = Manager::builder(&ctx).budget(1 << 20).build()?;
+    /// let too_much = manager.reserve(2 << 20, Duration::from_secs(5));
+    /// assert!(matches!(too_much, Err(Error::OverBudget { .. })));
+    ///
+    /// let room = manager.reserve(512 << 10, Duration::from_secs(5))?;
+    /// let _scratch = Buffer::uninit(&manager, &stream, 128 << 10)?;
+    /// assert_eq!(room.remaining_bytes(), 384 << 10);
+    /// # sim.check().unwrap();
+    /// # Ok::<(), prefetch_core::Error>(())
+    /// ```
     pub fn reserve(&self, bytes: usize, timeout: Duration) -> Result<Reservation> {
         let (mut state, bytes) = self.demand("reserve", Some(timeout), |planner, store| {
             let bytes = planner.footprint(bytes);

@@ -48,6 +48,28 @@ impl Manager {
     /// # Errors
     /// Those of `record`, in which a launch fails if its columns do not fit the budget beside those
     /// before it; and if nothing was captured, or the driver fails.
+    ///
+    /// # Examples
+    /// ```
+    /// use prefetch_core::{Column, DataPrefetch, Result};
+    ///
+    /// # let sim = prefetch_sim::Simulator::new().unwrap();
+    /// # let (ctx, stream) = (sim.context(), sim.context().new_stream()?);
+    /// # let manager = prefetch_core::Manager::builder(&ctx).budget(1 << 20).build()?;
+    /// let x = Column::from_slice(&manager, &stream, &[1, 2, 3])?;
+    /// let mut y = Column::<i32>::zeros(&manager, &stream, 3)?;
+    /// let graph = manager.capture(|stream| -> Result<()> {
+    ///     let (x, mut y) = (&x, &mut y).data_prefetch(stream)?;
+    ///     Ok(stream.memcpy_dtod(&x, &mut y)?)
+    /// })?;
+    /// assert_eq!(y.to_vec(&stream)?, [0, 0, 0]);
+    ///
+    /// // SAFETY: nothing else is using `x` or `y`.
+    /// unsafe { graph.launch(&stream) }?;
+    /// assert_eq!(y.to_vec(&stream)?, [1, 2, 3]);
+    /// # sim.check().unwrap();
+    /// # Ok::<(), prefetch_core::Error>(())
+    /// ```
     pub fn capture<E: From<Error>>(
         &self,
         record: impl FnOnce(&Arc<CudaStream>) -> Result<(), E>,
@@ -134,7 +156,8 @@ impl Graph {
     /// # Safety
     /// As for each launch in it. It borrows nothing, so during this call its columns must be left as
     /// those launches borrowed them: no guard or other thread may use one that it writes, or write
-    /// or drop one that it reads.
+    /// or drop one that it reads. Any other memory that it uses, such as a `CudaSlice`, is for you
+    /// to keep alive and to order.
     pub unsafe fn launch(&self, stream: &Arc<CudaStream>) -> Result<()> {
         let (manager, uses) = (&self.manager, &self.captured.uses);
         let state = manager.0.state.lock();

@@ -74,6 +74,28 @@ impl Manager {
     ///
     /// # Errors
     /// If the plan has columns of another manager.
+    ///
+    /// # Examples
+    /// ```
+    /// use prefetch_core::{Column, DataPrefetch, Manager, Plan, Policy, Result};
+    ///
+    /// # let sim = prefetch_sim::Simulator::new().unwrap();
+    /// # let (ctx, stream) = (sim.context(), sim.context().new_stream()?);
+    /// let manager = Manager::builder(&ctx).budget(1 << 20).policy(Policy::Planned).build()?;
+    /// let make = |_| Column::<u8>::zeros(&manager, &stream, 256 << 10);
+    /// let tiles = (0..8).map(make).collect::<Result<Vec<_>>>()?;
+    ///
+    /// let mut plan = Plan::new();
+    /// for pair in tiles.windows(2) {
+    ///     plan.launch((&pair[0], &pair[1]))?;
+    /// }
+    /// let _in_force = manager.declare(&plan)?;
+    /// for pair in tiles.windows(2) {
+    ///     let _guards = (&pair[0], &pair[1]).data_prefetch(&stream)?; // or a launch
+    /// }
+    /// # sim.check().unwrap();
+    /// # Ok::<(), prefetch_core::Error>(())
+    /// ```
     pub fn declare(&self, plan: &Plan) -> Result<Declaration> {
         plan.manager.iter().try_for_each(|other| Uses::check_same("declare", self, other))?;
         let id = self.wants_plans().then(|| self.0.state.lock().planner.declare(plan.launches()));

@@ -58,6 +58,30 @@ use crate::{Error, Memory, Policy, Result, StatsLevel, driver};
 /// Keeps columns within a budget of device memory, and has each there when a kernel needs it.
 ///
 /// A clone is another handle to the same manager, which lives as long as any of its columns.
+///
+/// Launches and guards move what they need. To move data ahead of them:
+///
+/// | call | does | holds it there |
+/// | --- | --- | --- |
+/// | [`will_need`](Self::will_need) | loads what there is room for | until its next use, if it can |
+/// | [`keep_resident`](Self::keep_resident) | the same | until a launch cannot fit otherwise |
+/// | [`hint::prefetch`](crate::hint::prefetch) | moves what fits, in the order of your stream | no |
+/// | [`move_to`](Self::move_to) | moves all of it to any tier, or fails | no |
+/// | [`spill_lock`](Self::spill_lock) | loads all of it, or fails | while the lock lives |
+///
+/// # Examples
+/// ```
+/// use prefetch_core::{Column, Manager, Result};
+///
+/// # let sim = prefetch_sim::Simulator::new().unwrap();
+/// # let (ctx, stream) = (sim.context(), sim.context().new_stream()?);
+/// let manager = Manager::builder(&ctx).budget(1 << 20).build()?;
+/// let make = |_| Column::<u8>::zeros(&manager, &stream, 512 << 10);
+/// let _columns = (0..4).map(make).collect::<Result<Vec<_>>>()?;
+/// assert_eq!(manager.stats().peak_device_bytes, 1 << 20);
+/// # sim.check().unwrap();
+/// # Ok::<(), prefetch_core::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Manager(Arc<Shared>);
 

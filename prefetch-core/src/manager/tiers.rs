@@ -33,6 +33,24 @@ impl Manager {
     /// # Errors
     /// If they do not fit that tier, they are pinned and so cannot leave the device, this kind of
     /// memory has no such tier, a column belongs to another manager, or a transfer fails.
+    ///
+    /// # Examples
+    /// ```
+    /// use prefetch_core::{Column, Tier};
+    ///
+    /// # let sim = prefetch_sim::Simulator::new().unwrap();
+    /// # let (ctx, stream) = (sim.context(), sim.context().new_stream()?);
+    /// # let manager = prefetch_core::Manager::builder(&ctx).budget(1 << 20).build()?;
+    /// let column = Column::from_slice(&manager, &stream, &[1, 2, 3])?;
+    /// manager.move_to(&column, Tier::Host)?;
+    /// assert_eq!(column.to_vec(&stream)?, [1, 2, 3]); // read where it is
+    /// assert_eq!(manager.tier_of(&column)?, Tier::Host);
+    ///
+    /// manager.move_to(&column, Tier::Device)?;
+    /// assert_eq!(manager.tier_of(&column)?, Tier::Device);
+    /// # sim.check().unwrap();
+    /// # Ok::<(), prefetch_core::Error>(())
+    /// ```
     pub fn move_to(&self, columns: impl Operands, tier: Tier) -> Result<()> {
         self.move_uses(&self.own_uses(SITE, columns)?, tier)
     }

@@ -2,7 +2,9 @@
 
 use std::cell::Cell;
 
-use prefetch_core::{Boolean, ChunkedColumn, Column, Memory, Result, Table, Utf8, in_step};
+use prefetch_core::{
+    Boolean, ChunkedColumn, Column, DataPrefetch, Memory, Result, Table, Tier, Utf8, in_step,
+};
 
 use crate::rig::{
     BYTES, ROWS, Rig, assert_fails, count_from, on_each_memory, oversubscribed, plus, run,
@@ -128,6 +130,23 @@ fn strings_go_in_step_with_a_mask_that_is_written() {
             in_step((&strings, &mut mask))?.map(|(_, (_, mask))| mask.len()).sum::<usize>(),
             2000
         );
+        Ok(())
+    });
+}
+
+#[test]
+fn a_chunked_column_stands_for_all_of_its_chunks() {
+    oversubscribed(4 * BYTES, |rig| {
+        let mut column = in_chunks(rig, &count_from(1, 3 * ROWS), ROWS)?.with_name("counts");
+        rig.manager.move_to(&column, Tier::Host)?;
+        let buffers = rig.manager.buffers().into_iter().map(|buffer| (buffer.name, buffer.tier));
+        assert_eq!(Vec::from_iter(buffers), vec![(Some("counts".into()), Tier::Host); 3]);
+
+        for mut guard in (&mut column).data_prefetch(&rig.stream)? {
+            rig.stream.memset_zeros(&mut guard)?;
+        }
+        rig.spill_all()?;
+        assert_eq!(column.to_vec(&rig.stream)?, vec![0; 3 * ROWS]);
         Ok(())
     });
 }

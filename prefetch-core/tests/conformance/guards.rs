@@ -2,12 +2,13 @@
 
 use cudarc::cublas::sys::cublasOperation_t;
 use cudarc::cublas::{CudaBlas, Gemv, GemvConfig};
-use prefetch_core::{Column, DataPrefetch, PrefetchLaunch};
+use prefetch_core::{
+    Column, DataPrefetch, Error, GuardMut, Manager, Memory, PrefetchLaunch, Table, Tier, ViewMut,
+};
 
 use crate::rig::{
-    BYTES, ROWS, assert_fails, count_from, grid, on_each_memory, oversubscribed, run,
+    BYTES, ROWS, assert_fails, count_from, grid, on_each_memory, oversubscribed, plus, run,
 };
-use prefetch_core::Memory;
 
 #[test]
 fn cudarcs_copies_take_guards() {
@@ -165,4 +166,35 @@ fn bytes_that_a_guard_is_reading_are_not_copied_over_when_their_window_gets_them
         assert_eq!(sums.to_vec(&other)?[ROWS - 1] as usize, 3 * (ROWS - 1) + ROWS / 2);
         Ok(())
     });
+}
+
+#[test]
+fn a_guard_that_is_forgotten_on_a_few_rows_leaves_no_stale_copy_of_them() {
+    for writes in [false, true] {
+        oversubscribed(4 * BYTES, |rig| {
+            let (mut column, ones) = (rig.column(0)?, rig.column(1)?);
+            let mut expected = count_from(0, ROWS);
+            rig.manager.move_to(&column, Tier::Host)?;
+            if writes {
+                let mut guard = column.slice_mut(200..203).data_prefetch(&rig.stream)?;
+                rig.stream.memset_zeros(&mut guard)?;
+                expected[200..203].fill(0);
+                std::mem::forget(guard);
+            } else {
+                std::mem::forget(column.slice(200..203).data_prefetch(&rig.stream)?);
+            }
+            rig.add(&rig.context.new_stream()?, column.view_mut(), ones.view())?;
+            let expected = plus(&expected, &count_from(1, ROWS));
+            let rows = column.slice(200..203).data_prefetch(&rig.stream)?;
+            assert_eq!(rig.stream.clone_dtoh(&rows)?, expected[200..203]);
+            assert_eq!(column.to_vec(&rig.stream)?, expected);
+            Ok(())
+        });
+    }
+}
+
+#[test]
+fn columns_views_and_guards_can_cross_threads() {
+    fn shared<T: Send + Sync>() {}
+    shared::<(Manager, Table, Column<f32>, ViewMut<'_, f32>, GuardMut<'_, f32>, Error)>();
 }

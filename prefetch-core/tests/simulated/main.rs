@@ -4,6 +4,7 @@ mod audit;
 mod batches;
 mod devices;
 mod disk_faults;
+mod examples;
 mod faults;
 mod forgotten;
 mod launch_path;
