@@ -85,10 +85,10 @@ impl<T: Element> Column<T> {
     /// Sets every value to zero, in the order of `stream`, without loading the old ones.
     ///
     /// # Errors
-    /// If the column does not fit the budget, or the driver fails.
+    /// As for [`View::fill_zero`].
     pub fn fill_zero(&mut self, stream: &Arc<CudaStream>) -> Result<()>
     where
-        T: ValidAsZeroBits,
+        T: AnyBitPattern,
     {
         self.view_mut().fill_zero(stream)
     }

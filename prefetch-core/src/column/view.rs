@@ -6,8 +6,8 @@ use std::ops::{Bound, RangeBounds};
 use std::sync::Arc;
 
 use bytemuck::AnyBitPattern;
+use cudarc::driver::CudaStream;
 use cudarc::driver::sys::CUdeviceptr;
-use cudarc::driver::{CudaStream, ValidAsZeroBits};
 
 use self::mode::{Mode, Overwrite, Read, Writable, Write};
 use super::{Column, DataType, Element, FromValues, Guard, Operands, Region, Uses};
@@ -217,11 +217,12 @@ impl<'a, T: DataType> ViewMut<'a, T> {
     }
 }
 
-impl<T: Element + ValidAsZeroBits, M: Writable> View<'_, T, M> {
+impl<T: Element + AnyBitPattern, M: Writable> View<'_, T, M> {
     /// Sets every value to zero, in the order of `stream`, without loading the old ones.
     ///
     /// # Errors
-    /// If the rows do not fit the budget, or the driver fails.
+    /// If the rows do not fit the budget, or the driver fails. In managed memory the latter can leave
+    /// them unspecified, which is why any bits must be a valid value.
     pub fn fill_zero(&mut self, stream: &Arc<CudaStream>) -> Result<()> {
         const SITE: &str = "fill_zero";
         let uses = Uses::of(SITE, View::<T, Overwrite>::new(self.region))?;
