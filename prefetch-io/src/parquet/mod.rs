@@ -7,6 +7,7 @@ mod prune;
 mod row_group;
 mod size;
 mod types;
+mod wide_deltas;
 
 use std::ops::Range;
 use std::path::Path;

@@ -40,14 +40,14 @@ pub(super) fn levels(footer: &[u8]) -> Option<usize> {
 }
 
 /// The bytes that are left. Each method gives none if they run out or make no sense.
-struct Thrift<'a>(&'a [u8]);
+pub(super) struct Thrift<'a>(pub &'a [u8]);
 
 impl Thrift<'_> {
     fn byte(&mut self) -> Option<u8> {
         self.0.split_off_first().copied()
     }
 
-    fn unsigned(&mut self) -> Option<u64> {
+    pub fn unsigned(&mut self) -> Option<u64> {
         let mut value = 0;
         for shift in (0..64).step_by(7) {
             let byte = self.byte()?;

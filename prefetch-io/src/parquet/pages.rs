@@ -16,7 +16,7 @@ use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
 use parquet::file::reader::{ChunkReader, Length};
 use parquet::file::serialized_reader::SerializedPageReader;
 
-use super::ParquetFile;
+use super::{ParquetFile, wide_deltas};
 use crate::{Error, Source};
 
 /// What to read beyond a page. From a disk that is to get the next header, and several small pages
@@ -62,7 +62,8 @@ impl RowGroups for Pages {
             failure: self.failure.clone(),
         };
         let pages = SerializedPageReader::new(Arc::new(window), chunk, self.num_rows(), None)?;
-        Ok(Box::new(OneChunk(Some(Box::new(pages)))))
+        let pages = wide_deltas::repaired(Box::new(pages), self.metadata().file_metadata(), chunk);
+        Ok(Box::new(OneChunk(Some(pages))))
     }
 
     fn row_groups(&self) -> Box<dyn Iterator<Item = &RowGroupMetaData> + '_> {

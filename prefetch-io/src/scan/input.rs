@@ -56,14 +56,15 @@ pub(super) fn open(source: &Source, selection: &Selection) -> Result<Arc<dyn Inp
         let problem = "is too short to be a Parquet or Arrow IPC file; copy or write it again";
         return Err(Error::invalid(source.name(), problem));
     }
+    let stream = || Ok(Arc::new(IpcFile::stream(source.clone(), selection)?) as _);
     let problem = match &source.read(0..4)?[..] {
         b"PAR1" => return Ok(Arc::new(ParquetFile::open(source.clone(), selection)?)),
         b"ARRO" => return Ok(Arc::new(IpcFile::open(source.clone(), selection)?)),
-        [0xff, 0xff, 0xff, 0xff] => {
-            return Ok(Arc::new(IpcFile::stream(source.clone(), selection)?));
-        }
+        [0xff, 0xff, 0xff, 0xff] => return stream(),
         b"PARE" => "is encrypted Parquet, which is not supported; decrypt it first",
         b"FEA1" => "is version 1 of Feather, which is not supported; write it as version 2",
+        // Before Arrow 0.15, a stream had no mark: it started with the length of its schema.
+        _ if IpcFile::stream(source.clone(), &Selection::default()).is_ok() => return stream(),
         _ => "is not a Parquet file, nor Arrow IPC: it starts as neither does; convert it to one",
     };
     Err(Error::invalid(source.name(), problem))

@@ -4,9 +4,9 @@ use std::fs;
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Int64Array, RecordBatch, StringArray, new_null_array};
-use arrow_ipc::CompressionType;
 use arrow_ipc::reader::{FileReader, StreamReader};
 use arrow_ipc::writer::{FileWriter, IpcWriteOptions, StreamWriter};
+use arrow_ipc::{CompressionType, MetadataVersion};
 use arrow_schema::DataType;
 use prefetch_core::{Column, Utf8};
 use prefetch_io::{DeviceBatch, Result, Scan, ipc};
@@ -61,6 +61,15 @@ fn files_and_streams_of_every_type_and_codec_are_scanned() {
             assert_are_pieces_of(&scanned(bytes, room).unwrap(), &whole);
         }
     }
+}
+
+#[test]
+fn a_stream_from_before_arrow_0_15_is_scanned() {
+    let whole = RecordBatch::try_from_iter([("x", integers(0..100))]).unwrap();
+    let legacy = IpcWriteOptions::try_new(8, true, MetadataVersion::V4).unwrap();
+    let mut stream = StreamWriter::try_new_with_options(vec![], &whole.schema(), legacy).unwrap();
+    stream.write(&whole).unwrap();
+    assert_are_pieces_of(&scanned(&stream.into_inner().unwrap(), 1 << 20).unwrap(), &whole);
 }
 
 #[test]

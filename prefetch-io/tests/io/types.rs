@@ -3,11 +3,14 @@
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::{Date32Type, Decimal64Type, Decimal256Type, Int8Type, Int32Type};
+use arrow_array::types::{
+    Date32Type, Decimal64Type, Decimal256Type, Int8Type, Int32Type, UInt32Type,
+};
 use arrow_array::*;
 use prefetch_io::ColumnType::{Date, Text};
+use prefetch_io::Scan;
 
-use crate::files::{MONEY, assert_fails_with, convert};
+use crate::files::{MONEY, assert_fails_with, convert, on_host};
 
 fn money(array: impl Array + 'static) -> Vec<Option<i64>> {
     let array = convert(array, MONEY).unwrap();
@@ -119,4 +122,27 @@ fn a_column_of_another_type_is_refused_with_the_cast_that_fixes_it() {
     assert_fails_with(convert(Int32Array::from(vec![1]), Text), &["Int32", "VARCHAR"]);
     let list = ListArray::from_iter_primitive::<Int32Type, _, _>([Some([Some(1)])]);
     assert_fails_with(convert(list, MONEY), &["List"]);
+}
+
+/// DuckDB wrote the file, with `PARQUET_VERSION V2, DICTIONARY_SIZE_LIMIT 1`, from:
+///
+/// ```sql
+/// SELECT x::UINTEGER AS unsigned, (x - 2**31)::INTEGER AS signed,
+///        if(i % 3 = 0, NULL, signed) AS nullable, [signed, NULL, 7] AS list
+/// FROM (SELECT i, i * 2654435761 % 4294967296 AS x FROM range(100) t(i))
+/// ```
+#[test]
+fn integers_whose_deltas_duckdb_keeps_in_64_bits_are_read() {
+    let scan = Scan::open(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/io/wide_deltas.parquet"));
+    let [batch] = &on_host(&scan.unwrap(), 1 << 20).unwrap()[..] else { panic!("not one batch") };
+
+    let unsigned: Vec<_> = (0..100_u32).map(|i| i.wrapping_mul(2_654_435_761)).collect();
+    let signed = || unsigned.iter().map(|x| Some((x ^ 1 << 31).cast_signed()));
+    let nullable = signed().enumerate().map(|(i, x)| x.filter(|_| i % 3 != 0));
+    let items = batch["list"].as_list::<i32>().values();
+    let values = |array: &ArrayRef| array.as_primitive::<Int32Type>().iter().collect::<Vec<_>>();
+    assert_eq!(batch["unsigned"].as_primitive::<UInt32Type>().values()[..], unsigned);
+    assert_eq!(values(&batch["signed"]), Vec::from_iter(signed()));
+    assert_eq!(values(&batch["nullable"]), Vec::from_iter(nullable));
+    assert_eq!(values(items), Vec::from_iter(signed().flat_map(|x| [x, None, Some(7)])));
 }

@@ -1,0 +1,115 @@
+//! Reads the 32-bit integers that DuckDB delta-encodes in 64 bits.
+//!
+//! Parquet has the deltas of such a column wrap at 32 bits. DuckDB's do not, so the decoder refuses
+//! a page in which neighbours are 2^31 or more apart. As 64-bit integers they decode well.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use parquet::basic::{Encoding, Repetition, Type as PhysicalType};
+use parquet::column::page::{Page, PageMetadata, PageReader};
+use parquet::column::reader::ColumnReaderImpl;
+use parquet::data_type::Int64Type;
+use parquet::errors::{ParquetError, Result};
+use parquet::file::metadata::{ColumnChunkMetaData, FileMetaData};
+use parquet::schema::types::{ColumnDescriptor, Type};
+
+use super::nesting::Thrift;
+
+/// `pages`, with the values made plain if `chunk` may have wide deltas.
+pub(super) fn repaired(
+    mut pages: Box<dyn PageReader>,
+    file: &FileMetaData,
+    chunk: &ColumnChunkMetaData,
+) -> Box<dyn PageReader> {
+    let may_be_wide = file.created_by().is_some_and(|writer| writer.starts_with("DuckDB"))
+        && chunk.column_type() == PhysicalType::INT32
+        && chunk.encodings().any(|encoding| encoding == Encoding::DELTA_BINARY_PACKED);
+    if !may_be_wide {
+        return pages;
+    }
+    let column = chunk.column_descr();
+    let levels = usize::from(column.max_rep_level() > 0) + usize::from(column.max_def_level() > 0);
+    let next = move || pages.next().map(|page| plain(page?, levels));
+    Box::new(PageList { pages: Box::new(std::iter::from_fn(next)), peeked: None })
+}
+
+/// DuckDB writes only pages of version 1, in which each of the `levels` follows its length.
+fn plain(mut page: Page, levels: usize) -> Result<Page> {
+    use Encoding::DELTA_BINARY_PACKED;
+    if let Page::DataPage { buf, num_values, encoding: encoding @ DELTA_BINARY_PACKED, .. } =
+        &mut page
+    {
+        let parts = split(buf, levels).filter(|&(_, count)| count <= *num_values);
+        let (start, count) = parts.ok_or(ParquetError::General("a page does not decode".into()))?;
+        let mut bytes = buf[..start].to_vec();
+        let values = decode(buf.slice(start..), count)?;
+        bytes.extend(values.into_iter().flat_map(|value| (value as i32).to_le_bytes()));
+        (*buf, *encoding) = (bytes.into(), Encoding::PLAIN);
+    }
+    Ok(page)
+}
+
+/// Where the values of a page start, and their number, which is third in their header.
+fn split(page: &[u8], levels: usize) -> Option<(usize, u32)> {
+    let values = (0..levels).try_fold(page, |rest, _| {
+        let (len, rest) = rest.split_first_chunk()?;
+        rest.get(u32::from_le_bytes(*len) as usize..)
+    })?;
+    let mut header = Thrift(values);
+    let [_, _, count] = [(); 3].map(|()| header.unsigned());
+    Some((page.len() - values.len(), count?.try_into().ok()?))
+}
+
+/// The decoder of deltas is reached only through a column, so this makes one of a single page.
+fn decode(deltas: Bytes, count: u32) -> Result<Vec<i64>> {
+    let leaf = Type::primitive_type_builder("", PhysicalType::INT64);
+    let leaf = Arc::new(leaf.with_repetition(Repetition::REQUIRED).build()?);
+    let page = Page::DataPage {
+        buf: deltas,
+        num_values: count,
+        encoding: Encoding::DELTA_BINARY_PACKED,
+        def_level_encoding: Encoding::RLE,
+        rep_level_encoding: Encoding::RLE,
+        statistics: None,
+    };
+    let pages = PageList { pages: Box::new(std::iter::empty()), peeked: Some(page) };
+    let column = Arc::new(ColumnDescriptor::new(leaf, 0, 0, "".into()));
+    let (mut reader, mut values) =
+        (ColumnReaderImpl::<Int64Type>::new(column, Box::new(pages)), Vec::new());
+    reader.read_records(count as usize, None, None, &mut values)?;
+    Ok(values)
+}
+
+/// Any iterator of pages, as the decoder takes them.
+struct PageList {
+    pages: Box<dyn Iterator<Item = Result<Page>> + Send>,
+    peeked: Option<Page>,
+}
+
+impl Iterator for PageList {
+    type Item = Result<Page>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.peeked.take().map(Ok).or_else(|| self.pages.next())
+    }
+}
+
+impl PageReader for PageList {
+    fn get_next_page(&mut self) -> Result<Option<Page>> {
+        self.next().transpose()
+    }
+
+    fn peek_next_page(&mut self) -> Result<Option<PageMetadata>> {
+        self.peeked = self.get_next_page()?;
+        Ok(self.peeked.as_ref().map(|page| PageMetadata {
+            num_rows: None,
+            num_levels: Some(page.num_values() as usize),
+            is_dict: page.is_dictionary_page(),
+        }))
+    }
+
+    fn skip_next_page(&mut self) -> Result<()> {
+        self.get_next_page().map(drop)
+    }
+}
