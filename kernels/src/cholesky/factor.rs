@@ -16,11 +16,13 @@ const TASKS_PER_PLAN: usize = 1 << 18;
 
 /// Factors [`TiledMatrix`]es, on streams of its own.
 ///
-/// Nothing here waits for an event or copies a tile. The manager orders the streams by the tiles
+/// Nothing here records an event or copies a tile. The manager orders the streams by the tiles
 /// that they share, and has each on the device in time.
 #[derive(Debug)]
 pub struct Cholesky {
     streams: Vec<Arc<CudaStream>>,
+    /// For reads of pivots, which on the others would wait behind later tasks.
+    checks: Arc<CudaStream>,
     engine: Engine,
 }
 
@@ -40,7 +42,8 @@ impl Cholesky {
     pub fn new(context: &Arc<CudaContext>) -> Result<Self> {
         let Some(api) = bindings::find(context)? else { return Self::plain(context) };
         let streams = new_streams(context)?;
-        Ok(Self { engine: Engine::Libraries(Libraries::start(api, &streams)?), streams })
+        let engine = Engine::Libraries(Libraries::start(api, &streams)?);
+        Ok(Self { engine, streams, checks: context.new_stream()? })
     }
 
     /// Uses this crate's own kernels, which need only a driver and are far slower.
@@ -50,7 +53,7 @@ impl Cholesky {
     /// If the driver refuses the kernels.
     pub fn plain(context: &Arc<CudaContext>) -> Result<Self> {
         let engine = Engine::Kernels(Kernels::load(context)?);
-        Ok(Self { engine, streams: new_streams(context)? })
+        Ok(Self { engine, streams: new_streams(context)?, checks: context.new_stream()? })
     }
 
     /// Whether it uses cuBLAS and cuSOLVER.
@@ -69,14 +72,15 @@ impl Cholesky {
         match &self.engine {
             Engine::Libraries(libraries) => {
                 let mut scratch = libraries.scratch(matrix)?;
-                queue_tasks(matrix, |step| libraries.call(step, &mut scratch))?;
-                scratch.check(&self.streams[0], matrix.tiling())?;
+                queue_tasks(matrix, &self.checks, |step| libraries.call(step, &mut scratch))?;
+                scratch.check(&self.checks)?;
             }
-            Engine::Kernels(kernels) => {
-                queue_tasks(matrix, |step| kernels.cholesky_step(&self.streams[step.lane()], step))?
-            }
+            Engine::Kernels(kernels) => queue_tasks(matrix, &self.checks, |step| {
+                kernels.cholesky_step(&self.streams[step.lane()], step)
+            })?,
         }
-        check_diagonal(matrix, &self.streams[0])
+        // The last tile depends on every task.
+        check_tile_before(matrix.tiling().across(), matrix, &self.checks)
     }
 }
 
@@ -86,6 +90,7 @@ fn new_streams(context: &Arc<CudaContext>) -> Result<Vec<Arc<CudaStream>>> {
 
 fn queue_tasks(
     matrix: &mut TiledMatrix,
+    checks: &Arc<CudaStream>,
     mut queue: impl FnMut(Step<'_>) -> Result<()>,
 ) -> Result<()> {
     let (manager, tiling) = (matrix.manager().clone(), matrix.tiling());
@@ -102,6 +107,10 @@ fn queue_tasks(
 
         for task in batch {
             queue(matrix.step(task))?;
+            // A tile is checked a column late, so that the device has work during the wait.
+            if task.stage == task.row {
+                check_tile_before(task.row, matrix, checks)?;
+            }
             // A hint reaches the policies that take no notice of a plan.
             if let Some((row, column)) = order::retired_by(task, tiling.across()) {
                 manager.wont_need(matrix.tile(row, column))?;
@@ -111,25 +120,16 @@ fn queue_tasks(
     Ok(())
 }
 
-/// Waits for the factor, and fails at its first pivot that is not positive.
+/// Waits for the diagonal tile before row `next`, and fails at its first pivot that is not positive.
 ///
-/// The last element depends on every task, and a NaN anywhere reaches it. So a sound factor costs a
-/// read of eight bytes.
-fn check_diagonal(matrix: &TiledMatrix, stream: &Arc<CudaStream>) -> Result<()> {
-    let tiling = matrix.tiling();
-    let Some(last) = tiling.across().checked_sub(1) else { return Ok(()) };
+/// A NaN anywhere in it reaches its last element, so a sound tile costs a read of eight bytes.
+fn check_tile_before(next: usize, matrix: &TiledMatrix, stream: &Arc<CudaStream>) -> Result<()> {
+    let Some(index) = next.checked_sub(1) else { return Ok(()) };
+    let (tile, rows) = (matrix.tile(index, index), matrix.tiling().span(index));
     let is_sound = |root: &f64| *root > 0.0;
-    let corner = matrix.tile(last, last);
-    if corner.slice(corner.len() - 1..).to_vec(stream)?.iter().all(is_sound) {
+    if tile.slice(tile.len() - 1..).to_vec(stream)?.iter().all(is_sound) {
         return Ok(());
     }
-    let mut pivot = 0;
-    for index in 0..=last {
-        let (tile, span) = (matrix.tile(index, index).to_vec(stream)?, tiling.span(index));
-        pivot += tile.into_iter().step_by(span.len() + 1).take_while(is_sound).count();
-        if pivot < span.end {
-            break;
-        }
-    }
-    Err(Error::NotPositiveDefinite { pivot })
+    let diagonal = tile.to_vec(stream)?.into_iter().step_by(rows.len() + 1);
+    Err(Error::NotPositiveDefinite { pivot: rows.start + diagonal.take_while(is_sound).count() })
 }

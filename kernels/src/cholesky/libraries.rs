@@ -4,15 +4,16 @@
 //! dropped as soon as the call is queued: no tile moves before that stream is done with it.
 
 use std::ffi::c_int;
+use std::ops::Range;
 use std::sync::Arc;
 
 use cudarc::driver::{CudaStream, DevicePtr, DevicePtrMut, result};
 use prefetch_core::{Column, DataPrefetch, DeviceVec};
 
+use super::TiledMatrix;
 use super::bindings::{AS_IS, Api, LOWER, NON_UNIT, RIGHT, TRANSPOSED};
 use super::handle::{Handle, check};
 use super::step::{Operation, Step};
-use super::{TiledMatrix, Tiling};
 use crate::{Error, Result};
 
 #[derive(Debug)]
@@ -26,8 +27,10 @@ pub(super) struct Libraries {
 /// What cuSOLVER needs beside a tile. Diagonal tiles are factored in turn, so they share it.
 pub(super) struct Scratch {
     workspace: DeviceVec<f64>,
-    /// For each diagonal tile: 0, or its first pivot that is not positive, counted from 1.
+    /// For the latest tile: 0, or its first pivot that is not positive, counted from 1.
     info: Column<c_int>,
+    /// The matrix's rows that the latest tile covers.
+    rows: Range<usize>,
 }
 
 impl Libraries {
@@ -58,9 +61,9 @@ impl Libraries {
             longest = longest.max(len);
         }
         let workspace = DeviceVec::uninit(manager, stream, longest as usize)?;
-        let info = Column::zeros(manager, stream, tiling.across())?;
+        let info = Column::zeros(manager, stream, 1)?;
         manager.keep_resident((&workspace, &info))?;
-        Ok(Scratch { workspace, info })
+        Ok(Scratch { workspace, info, rows: 0..0 })
     }
 
     pub fn call(&self, step: Step<'_>, scratch: &mut Scratch) -> Result<()> {
@@ -103,9 +106,11 @@ impl Libraries {
     fn factor(&self, step: Step<'_>, scratch: &mut Scratch) -> Result<()> {
         let Handle { raw, ref stream, .. } = self.solver;
         let (n, len) = (step.shape[0] as c_int, scratch.workspace.len() as c_int);
-        let info = scratch.info.slice_mut(step.row..=step.row);
+        scratch.check(stream)?;
+        scratch.rows = scratch.rows.end..scratch.rows.end + step.shape[0];
         let (mut c, mut work, mut info) =
-            (step.target, scratch.workspace.overwrite(), info).data_prefetch(stream)?;
+            (step.target, scratch.workspace.overwrite(), &mut scratch.info)
+                .data_prefetch(stream)?;
         let ((c, _c), (work, _work)) = (c.device_ptr_mut(stream), work.device_ptr_mut(stream));
         let (info, _info) = info.device_ptr_mut(stream);
         // SAFETY: the guards hold a square tile and the workspace for it, on the handle's stream.
@@ -115,15 +120,13 @@ impl Libraries {
 }
 
 impl Scratch {
-    /// Waits for the diagonal tiles, and fails at the first that cuSOLVER could not factor.
-    pub fn check(&self, stream: &Arc<CudaStream>, tiling: Tiling) -> Result<()> {
-        for (index, info) in self.info.to_vec(stream)?.into_iter().enumerate() {
-            if info > 0 {
-                let pivot = tiling.span(index).start + info as usize - 1;
-                return Err(Error::NotPositiveDefinite { pivot });
+    /// Waits for the latest diagonal tile, and fails if cuSOLVER could not factor it.
+    pub fn check(&self, stream: &Arc<CudaStream>) -> Result<()> {
+        match self.info.to_vec(stream)?[0] {
+            row @ 1.. => {
+                Err(Error::NotPositiveDefinite { pivot: self.rows.start + row as usize - 1 })
             }
-            check("cusolverDnDpotrf", info)?;
+            status => check("cusolverDnDpotrf", status),
         }
-        Ok(())
     }
 }

@@ -145,6 +145,16 @@ fn the_first_pivot_that_is_not_positive_is_named() {
 }
 
 #[test]
+fn a_failed_pivot_spares_the_columns_after_the_next() {
+    let mut a = positive_definite(16 * 16);
+    a[20][20] = -1.0;
+    // Each task is a write, and the first three columns have 16, 30 and 42 of the 816.
+    let trial = factor(&a, 16, 136, |b| b.write_back(WriteBack::Pessimistic)).pop().unwrap();
+    assert!(matches!(trial.factor, Err(Error::NotPositiveDefinite { pivot: 20, .. })));
+    assert!(trial.written <= 16 + 30 + 42, "{} tasks ran", trial.written);
+}
+
+#[test]
 fn an_element_that_is_not_finite_is_named() {
     let device = TestDevice::with_budget(1 << 20);
     let element = |row, column| if (row, column) == (19, 9) { f64::NAN } else { 1.0 };
