@@ -4,9 +4,6 @@ use std::io::Read;
 
 const MAGIC: &[u8] = b"\x93NUMPY";
 
-/// A matrix's dictionary is about 100 bytes, so only a damaged length comes near this.
-const LONGEST: u32 = 1 << 20;
-
 #[derive(Debug)]
 pub(super) struct Header {
     pub number: Number,
@@ -33,6 +30,9 @@ enum Kind {
 }
 
 impl Header {
+    /// A matrix's dictionary is about 100 bytes, so only a damaged length comes near this.
+    pub const MOST_BYTES: u64 = 1 << 20;
+
     /// The error completes a sentence that begins with the file's name.
     pub fn read(mut file: impl Read) -> Result<Self, String> {
         let not_npy = "is not a .npy file; write the matrix with numpy.save";
@@ -46,7 +46,8 @@ impl Header {
         };
         let mut length = [0; 4];
         file.read_exact(&mut length[..length_bytes]).map_err(|_| damaged)?;
-        let length = Some(u32::from_le_bytes(length)).filter(|&length| length <= LONGEST);
+        let length = Some(u32::from_le_bytes(length))
+            .filter(|&length| u64::from(length) <= Self::MOST_BYTES);
         let mut text = vec![0; length.ok_or(damaged)? as usize];
         file.read_exact(&mut text).map_err(|_| damaged)?;
 

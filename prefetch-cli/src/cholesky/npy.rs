@@ -1,37 +1,30 @@
 //! A symmetric matrix in a `.npy` file, read block by block.
 
 use std::fmt::Display;
-use std::fs::{self, File};
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
+
+use prefetch_io::Source;
 
 use super::header::Header;
 use crate::{Error, Result};
 
 #[derive(Debug)]
 pub(super) struct Npy {
-    path: PathBuf,
-    file: File,
+    file: Source,
     header: Header,
     /// The root of each diagonal element's magnitude: the scale of its row and of its column.
     scales: Vec<f64>,
 }
 
 impl Npy {
-    pub fn open(path: &Path) -> Result<Self> {
-        let metadata = fs::metadata(path).map_err(|cause| unreadable(path, &cause))?;
-        // Opening a pipe could wait for ever, and blocks are not read in order.
-        if !metadata.is_file() {
-            return Err(problem(path, "is not a regular file; give the path of a .npy file"));
-        }
-        let file = File::open(path).map_err(|cause| unreadable(path, &cause))?;
-        let header = Header::read(&file).map_err(|what| problem(path, what))?;
-        check_shape(&header, metadata.len()).map_err(|what| problem(path, what))?;
+    pub fn open(file: Source) -> Result<Self> {
+        let start = file.read(0..file.len().min(Header::MOST_BYTES))?;
+        let header = Header::read(&start[..]).map_err(|what| problem(&file, what))?;
+        check_shape(&header, file.len()).map_err(|what| problem(&file, what))?;
 
-        let mut npy = Self { path: path.to_owned(), file, header, scales: Vec::new() };
-        let scale = |at| Ok(npy.block(at..at + 1, at..at + 1)?[0].abs().sqrt());
-        npy.scales = (0..npy.size()).map(scale).collect::<Result<_>>()?;
+        let mut npy = Self { file, header, scales: Vec::new() };
+        let diagonal = npy.read((0..npy.size()).map(|at| (at, at..at + 1)))?;
+        npy.scales = diagonal.iter().map(|value| value.abs().sqrt()).collect();
         Ok(npy)
     }
 
@@ -55,7 +48,7 @@ impl Npy {
                         "is not symmetric: it has {value:?} at row {i}, column {j}, but {image:?} \
                          at row {j}, column {i} (counting from 0); save both triangles"
                     );
-                    return Err(problem(&self.path, what));
+                    return Err(problem(&self.file, what));
                 }
             }
         }
@@ -64,28 +57,33 @@ impl Npy {
 
     /// A block, column-major, of finite values.
     fn block(&self, rows: Range<usize>, columns: Range<usize>) -> Result<Vec<f64>> {
-        let Header { number, column_major, data_start, .. } = self.header;
+        let column_major = self.header.column_major;
         let (lines, within) = if column_major { (&columns, &rows) } else { (&rows, &columns) };
+        let places = lines.clone().flat_map(|line| within.clone().map(move |at| (line, at)));
+        let values = self.read(lines.clone().map(|line| (line, within.clone())))?;
         let mut block = vec![0.0; rows.len() * columns.len()];
-        let mut stored = vec![0; within.len() * number.bytes];
-        for line in lines.clone() {
-            let offset = data_start + ((line * self.size() + within.start) * number.bytes) as u64;
-            let read = self.file.read_exact_at(&mut stored, offset);
-            read.map_err(|cause| unreadable(&self.path, &cause))?;
-            for (at, stored) in within.clone().zip(stored.chunks_exact(number.bytes)) {
-                let (i, j) = if column_major { (at, line) } else { (line, at) };
-                let value = number.decode(stored);
-                if !value.is_finite() {
-                    let what = format!(
-                        "holds {value} at row {i}, column {j} (counting from 0); every element \
-                         must be finite"
-                    );
-                    return Err(problem(&self.path, what));
-                }
-                block[i - rows.start + (j - columns.start) * rows.len()] = value;
+        for ((line, at), value) in places.zip(values) {
+            let (i, j) = if column_major { (at, line) } else { (line, at) };
+            if !value.is_finite() {
+                let what = format!(
+                    "holds {value} at row {i}, column {j} (counting from 0); every element must be \
+                     finite"
+                );
+                return Err(problem(&self.file, what));
             }
+            block[i - rows.start + (j - columns.start) * rows.len()] = value;
         }
         Ok(block)
+    }
+
+    /// The values in these parts of the file's lines, which are its rows or its columns.
+    fn read(&self, parts: impl Iterator<Item = (usize, Range<usize>)>) -> Result<Vec<f64>> {
+        let Header { number, data_start, .. } = self.header;
+        let offset = |line, at| data_start + ((line * self.size() + at) * number.bytes) as u64;
+        let ranges = parts.map(|(line, part)| offset(line, part.start)..offset(line, part.end));
+        let parts = self.file.read_ranges(&ranges.collect::<Vec<_>>())?;
+        let stored = parts.iter().flat_map(|part| part.chunks_exact(number.bytes));
+        Ok(stored.map(|stored| number.decode(stored)).collect())
     }
 }
 
@@ -111,10 +109,6 @@ fn check_shape(header: &Header, file_bytes: u64) -> Result<(), String> {
     Ok(())
 }
 
-fn problem(path: &Path, what: impl Display) -> Error {
-    Error::Input(format!("{} {what}", path.display()))
-}
-
-fn unreadable(path: &Path, cause: &std::io::Error) -> Error {
-    Error::Input(format!("cannot read {}: {cause}", path.display()))
+fn problem(file: &Source, what: impl Display) -> Error {
+    Error::Input(format!("{} {what}", file.name().display()))
 }

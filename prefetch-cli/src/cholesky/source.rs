@@ -1,11 +1,11 @@
 //! Where a matrix comes from. It is never held whole: a block is made or read when it is wanted.
 
 use std::ops::Range;
-use std::path::Path;
 use std::sync::Arc;
 
 use cudarc::driver::CudaStream;
 use prefetch_core::Manager;
+use prefetch_io::Location;
 use prefetch_kernels::cholesky::{TiledMatrix, Tiling};
 
 use super::npy::Npy;
@@ -28,13 +28,13 @@ impl Source {
         Self(Origin::Random { size })
     }
 
-    /// Opens a file that `numpy.save` wrote.
+    /// Opens a file that `numpy.save` wrote, at a path or a URL.
     ///
     /// # Errors
     ///
     /// If it cannot be read, or is not a whole, square matrix of floats or integers.
-    pub fn npy(path: impl AsRef<Path>) -> Result<Self> {
-        Ok(Self(Origin::Npy(Npy::open(path.as_ref())?)))
+    pub fn npy(location: impl Into<Location>) -> Result<Self> {
+        Ok(Self(Origin::Npy(Npy::open(location.into().open()?)?)))
     }
 
     /// The number of rows.

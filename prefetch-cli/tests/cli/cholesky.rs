@@ -28,13 +28,13 @@ fn npy(dtype: &str, order: &str, shape: &str, data: &[u8]) -> NamedTempFile {
     file
 }
 
-fn doubles(size: usize, element: impl Fn(usize, usize) -> f64) -> NamedTempFile {
+pub fn doubles(size: usize, element: impl Fn(usize, usize) -> f64) -> NamedTempFile {
     let values = (0..size * size).flat_map(|at| element(at / size, at % size).to_le_bytes());
     npy("<f8", "False", &format!("({size}, {size})"), &values.collect::<Vec<_>>())
 }
 
 /// Its factor is all ones, with no rounding.
-fn minimum(i: usize, j: usize) -> f64 {
+pub fn minimum(i: usize, j: usize) -> f64 {
     (i.min(j) + 1) as f64
 }
 
@@ -51,6 +51,16 @@ fn a_generated_matrix_is_factored_in_one_pass_beyond_the_budget() {
     let (data, budget) = (number(&report, "data_bytes"), number(&report, "budget_bytes"));
     assert!(data < 500 * 500 * 8 * 11 / 20 && budget == data * 2 / 3, "{report}");
     assert!(number(&report, "peak_device_bytes") <= budget && number(pass, "to_host_bytes") > 0);
+}
+
+#[test]
+fn at_a_ratio_of_one_tiles_of_any_size_fit() {
+    for memory in ["spill", "managed", "device"] {
+        let report =
+            run(&format!("--size 333 --tile 50 --oversubscribe 1 --memory {memory}")).json();
+        assert_eq!(number(&report, "peak_device_bytes"), number(&report, "data_bytes"));
+        assert!(per_pass(&report, "to_host_bytes")[0] < 50 * 50 * 8, "{report}");
+    }
 }
 
 #[test]
@@ -154,6 +164,7 @@ fn sizes_that_cannot_work_are_errors() {
     run("--tile 0").assert_fails(2, &["--tile"]);
     run("--size 5000 --tile 1").assert_fails(1, &["choose 5 to 32768"]);
     run("--size 18446744073709551615").assert_fails(1, &["the most is"]);
+    run("--size 10000000").assert_fails(1, &["the matrix needs"]);
     let limited = run("--size 4000 --budget 8MiB").env("PREFETCH_HOST_LIMIT", "4MiB");
     limited.env("PREFETCH_DISK_LIMIT", "4MiB").assert_fails(1, &["the matrix needs", "4.0 MiB"]);
     run("--size 512 --tile 128 --budget 300KiB").assert_fails(1, &["needs 384.0 KiB at once"]);

@@ -5,6 +5,7 @@
 mod web_server;
 
 use self::web_server::WebServer;
+use crate::cholesky::{doubles, minimum};
 use crate::command::Prefetch;
 use crate::rows::{columns, expected_q6, random_rows, write};
 
@@ -29,4 +30,15 @@ fn a_url_is_a_file_or_the_folder_of_a_table() {
     run("run q3", "/tpch").assert_fails(1, &["tpch/customer.parquet", "404"]);
     let (_, message) = run("run stats", "/gone?key=secret").exits_with(1);
     assert!(message.contains("/gone") && !message.contains("secret"), "{message}");
+}
+
+#[test]
+fn a_matrix_is_read_from_a_url() {
+    let file = std::fs::read(doubles(6, minimum)).unwrap();
+    let server = WebServer::start(move |request| request.serve(&file, "a"));
+    let url = format!("{}/a.npy?key=secret", server.url);
+    let run = |words| Prefetch::simulated(words).input(url.as_ref());
+    assert_eq!(run("run cholesky").json()["result"][0]["size"], 6);
+    let (_, message) = run("run cholesky --size 7").exits_with(1);
+    assert!(message.contains("a.npy has 6 rows") && !message.contains("secret"), "{message}");
 }

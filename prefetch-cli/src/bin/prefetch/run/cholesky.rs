@@ -2,7 +2,8 @@
 
 use prefetch_cli::cholesky::Source;
 use prefetch_cli::{Answer, Value};
-use prefetch_core::{Bytes, Manager, Tier};
+use prefetch_core::{Bytes, Manager, Memory, Tier};
+use prefetch_io::Location;
 use prefetch_kernels::cholesky::{Cholesky, Tiling};
 
 use super::budget::Needs;
@@ -15,17 +16,15 @@ use crate::{Result, output};
 
 const DEFAULT_SIZE: usize = 2048;
 
-/// No kind of memory pads a tile to more than a multiple of this, on a host with small pages.
-const PAGE_BYTES: usize = 4096;
-
 pub fn run(target: &Target, args: &RunArgs) -> Result<Report> {
     let source = open(args)?;
     let tiling = match args.tile {
         Some(tile) => Tiling::new(source.size(), tile.get())?,
         None => default_tiling(target, args, source.size())?,
     };
-    let job = Job::start(target, args, needs(tiling))?;
-    check_room(&job.manager, tiling)?;
+    let needs = needs(args, tiling)?;
+    let job = Job::start(target, args, needs)?;
+    check_room(&job.manager, needs.data_bytes)?;
     let mut cholesky = Cholesky::new(&target.context)?;
     if !cholesky.uses_libraries() && target.simulator.is_none() {
         output::note(
@@ -55,7 +54,7 @@ pub fn run(target: &Target, args: &RunArgs) -> Result<Report> {
     let row =
         vec![Value::Count(size), Value::Count(tile), Value::Float(residual), Value::Float(tflops)];
     let result = Answer::new(&["size", "tile", "residual", "tflops"], vec![row]);
-    job.report(Outcome { rows: size, data_bytes: tiling.size_bytes(), passes, result })
+    job.report(Outcome { rows: size, data_bytes: needs.data_bytes, passes, result })
 }
 
 fn open(args: &RunArgs) -> Result<Source> {
@@ -63,23 +62,30 @@ fn open(args: &RunArgs) -> Result<Source> {
     let Some(path) = &args.input else { return Ok(Source::random(size.unwrap_or(DEFAULT_SIZE))) };
     let source = Source::npy(path)?;
     if let Some(size) = size.filter(|&size| size != source.size()) {
-        let (path, rows) = (path.display(), source.size());
+        let (path, rows) = (Location::from(path), source.size());
         return Err(format!("--size is {size}, but {path} has {rows} rows; leave it out").into());
     }
     Ok(source)
 }
 
-fn needs(tiling: Tiling) -> Needs {
-    let launch_bytes = 3 * tiling.tile_bytes().next_multiple_of(PAGE_BYTES);
-    Needs { data_bytes: tiling.size_bytes(), launch_bytes }
+fn needs(args: &RunArgs, tiling: Tiling) -> Result<Needs> {
+    // What the budget counts each tile up to.
+    let granule = if Job::memory(args)? == Memory::Managed { 4096 } else { 512 };
+    let size = |(row, column)| {
+        (tiling.span(row).len() * tiling.span(column).len() * size_of::<f64>())
+            .next_multiple_of(granule)
+    };
+    Ok(Needs { data_bytes: tiling.tiles().map(size).sum(), launch_bytes: 3 * size((0, 0)) })
 }
 
 /// The largest tile that leaves the planner some choice: eight across, and twelve in the budget.
 fn default_tiling(target: &Target, args: &RunArgs, size: usize) -> Result<Tiling> {
     // A product of tiles of 2,048 runs at nearly a GPU's best rate. Three of 128 fit in 1 MiB.
-    let mut tiling = Tiling::new(size, 1 << (size / 8).clamp(16, 2048).ilog2())?;
+    let usual = 1 << (size / 8).clamp(16, 2048).ilog2();
+    // A giant matrix has larger ones, since only so many may lie across.
+    let mut tiling = Tiling::new(size, usual).or_else(|_| Tiling::new(size, 1 << 15))?;
     while tiling.tile() > 128
-        && Job::budget(target, args, needs(tiling))? < 12 * tiling.tile_bytes()
+        && Job::budget(target, args, needs(args, tiling)?)? < 12 * tiling.tile_bytes()
         && let Ok(finer) = Tiling::new(size, tiling.tile() / 2)
     {
         tiling = finer;
@@ -88,12 +94,12 @@ fn default_tiling(target: &Target, args: &RunArgs, size: usize) -> Result<Tiling
 }
 
 /// Loading would find this out too, but only after it had filled the disk.
-fn check_room(manager: &Manager, tiling: Tiling) -> Result<()> {
+fn check_room(manager: &Manager, data_bytes: usize) -> Result<()> {
     let limits = [Tier::Device, Tier::Host, Tier::Disk].map(|tier| manager.limit(tier));
-    if tiling.size_bytes() <= limits.into_iter().fold(0, usize::saturating_add) {
+    if data_bytes <= limits.into_iter().fold(0, usize::saturating_add) {
         return Ok(());
     }
-    let (data, [device, host, disk]) = (Bytes(tiling.size_bytes()), limits.map(Bytes));
+    let (data, [device, host, disk]) = (Bytes(data_bytes), limits.map(Bytes));
     Err(format!(
         "the matrix needs {data}, but `{}` memory has a budget of {device}, a host limit of {host} \
          and a disk limit of {disk}; choose a smaller matrix, or raise --budget, \
