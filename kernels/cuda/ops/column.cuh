@@ -7,7 +7,7 @@
 
 namespace ops {
 
-// `Kind` and `Type` in src/ops/scalar.rs.
+// `Kind` and `Type` in src/ops/scalar.rs. A Boolean is unsigned, and has a width of 0 bytes.
 enum Kind : u32 { SIGNED, UNSIGNED, FLOAT };
 struct Type {
     u32 width;
@@ -60,9 +60,10 @@ struct Bitmap {
     }
 };
 
-// The bits of a value, with zeros above them.
-DEVICE Value load(const void* values, u32 width, u32 row) {
+// The bits of a value, with zeros above them. Booleans have the bit offset of their validity.
+DEVICE Value load(const void* values, u32 width, u32 bit_offset, u32 row) {
     switch (width) {
+        case 0: return {Bitmap{static_cast<const u8*>(values), bit_offset}[row], 0};
         case 1: return {static_cast<const u8*>(values)[row], 0};
         case 2: return {static_cast<const u16*>(values)[row], 0};
         case 4: return {static_cast<const u32*>(values)[row], 0};
@@ -79,6 +80,7 @@ struct Output {
 
     DEVICE void set(u32 row, Value bits, bool valid) const {
         switch (width) {
+            case 0:  // A byte for each Boolean, which a later kernel packs.
             case 1: static_cast<u8*>(values)[row] = u8(bits.low); break;
             case 2: static_cast<u16*>(values)[row] = u16(bits.low); break;
             case 4: static_cast<u32*>(values)[row] = u32(bits.low); break;

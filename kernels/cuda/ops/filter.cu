@@ -47,7 +47,7 @@ KERNEL(4) void mask_between(
 ) {
     const Value least = to_number(low.bits, type), most = to_number(high.bits, type);
     write_mask(mask, rows, [&](u32 row) {
-        const Value number = to_number(load(values, type.width, row), type);
+        const Value number = to_number(load(values, type.width, bit_offset, row), type);
         return Bitmap{validity, bit_offset}[row] && low.allows(least, number) && high.allows(number, most);
     });
 }
@@ -72,7 +72,8 @@ KERNEL(4) void filter_copy(
 ) {
     warp_for_each(divide_up(rows, TILE_ROWS), [&](u32 tile) {
         select_in_tile({mask, mask_offset}, rows, tile, starts[tile], [&](u32 row, u32 place) {
-            Output{out, out_validity, width}.set(place, load(values, width, row), Bitmap{validity, bit_offset}[row]);
+            const Value value = load(values, width, bit_offset, row);
+            Output{out, out_validity, width}.set(place, value, Bitmap{validity, bit_offset}[row]);
         });
     });
 }

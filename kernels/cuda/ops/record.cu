@@ -18,10 +18,10 @@ KERNEL(4) void record_pack(
         Value value{neutral(field.role), 0};
         if (valid && field.role == COUNT) {
             value.low = 1;
-        } else if (valid && field.role == FLOAT_SUM) {
-            value.low = __double_as_longlong(to_double(load(values, field.type.width, row), field.type.width));
         } else if (valid) {
-            value = to_number(load(values, field.type.width, row), field.type);
+            const Value bits = load(values, field.type.width, bit_offset, row);
+            value = to_number(bits, field.type);
+            if (field.role == FLOAT_SUM) value.low = __double_as_longlong(to_double(bits, field.type.width));
         }
 
         u64* record = shape.at(records, row);
@@ -106,7 +106,7 @@ KERNEL(4) void gather_fetch(
         u64* record = shape.at(records, first_record + index);
         const u64 row = record[1] - first_row;
         if (record[0] & DONE || row >= rows) return;
-        const Value value = load(values, width, u32(row));
+        const Value value = load(values, width, bit_offset, u32(row));
         record[0] |= DONE | (Bitmap{validity, bit_offset}[u32(row)] ? 0 : null_bit(0));
         record[1] = value.low;
         if (width > 8) record[2] = value.high;

@@ -110,5 +110,5 @@ fn filter_copy<F: MaybeNull>(
     // SAFETY: these are the kernel's parameters. The starts and the output's length were counted
     // from this same mask, which has been borrowed since.
     unsafe { launch.launch(kernel.config(piece.len())) }?;
-    out.finish()
+    out.finish(job)
 }

@@ -49,7 +49,7 @@ impl Ops {
         let each = pieces.len().div_ceil(job.batch_rows(BUCKET_BYTES)).max(1);
         let buckets: Vec<_> = pieces.chunks(each).collect();
         let ranges = Ranges::new(job, buckets.iter().map(|of| of[of.len() - 1].end()).collect())?;
-        let windows = ranges.windows(job.resident_bytes() / width);
+        let windows = ranges.windows(job.resident_bytes() / width.max(1));
 
         // A source that fits can stay while each batch is finished, and then no batch is spilled.
         let together = if windows.len() > 1 { usize::MAX } else { 1 };

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use prefetch_core::{Boolean, ChunkedColumn, Nullable, View, in_step};
+use prefetch_core::{Boolean, ChunkedColumn, Element, Nullable, View, in_step};
 
 use super::job::cut;
 use super::{MaybeNull, Scalar};
@@ -23,7 +23,7 @@ pub(super) struct Piece<'a, T> {
     pub(super) validity: Option<View<'a, Boolean>>,
 }
 
-impl<'a, T: Scalar> Input<'a, Nullable<T>> {
+impl<'a, T: Scalar + Element> Input<'a, Nullable<T>> {
     /// `values`, but NULL wherever `mask` is false. Nothing is copied.
     ///
     /// A NULL key matches nothing, so this filters one side of an inner join for free, and the
@@ -81,8 +81,9 @@ impl<T: Scalar> Piece<'_, T> {
         self.start + self.len()
     }
 
+    /// That of its validity, and of Boolean values. Only a column's own validity goes with those.
     pub(super) fn bit_offset(&self) -> u32 {
-        self.validity.map_or(0, |bits| bits.bit_offset())
+        self.validity.map_or(T::bit_offset(self.values), |bits| bits.bit_offset())
     }
 
     fn part(self, rows: Range<usize>) -> Self {

@@ -63,7 +63,7 @@ impl Job<'_> {
     }
 
     pub(super) fn batch_rows(self, row_bytes: usize) -> usize {
-        (self.batch_bytes() / row_bytes).clamp(LEAST_BATCH_ROWS, MOST_BATCH_ROWS)
+        (self.batch_bytes() / row_bytes.max(1)).clamp(LEAST_BATCH_ROWS, MOST_BATCH_ROWS)
     }
 
     /// The most that is kept resident for random access: a hash table, or part of a gather's

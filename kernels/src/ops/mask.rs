@@ -3,8 +3,9 @@
 use std::ops::{Bound, RangeBounds};
 use std::sync::Arc;
 
+use bytemuck::NoUninit;
 use cudarc::driver::{CudaStream, DeviceRepr};
-use prefetch_core::{Boolean, ChunkedColumn, Column, Key, View, in_step, prefetch};
+use prefetch_core::{Boolean, ChunkedColumn, Column, DataType, Key, View, in_step, prefetch};
 
 use super::input::Piece;
 use super::job::{Job, cut};
@@ -25,7 +26,7 @@ struct Limit {
 unsafe impl DeviceRepr for Limit {}
 
 impl Limit {
-    fn new<T: Scalar>(bound: Bound<&T>) -> Self {
+    fn new<T: NoUninit>(bound: Bound<&T>) -> Self {
         let (kind, bytes) = match bound {
             Bound::Unbounded => (0, &[][..]),
             Bound::Included(value) => (1, bytemuck::bytes_of(value)),
@@ -47,7 +48,7 @@ impl Ops {
         &self,
         stream: &Arc<CudaStream>,
         column: impl Into<Input<'a, F>>,
-        range: impl RangeBounds<F::Scalar>,
+        range: impl RangeBounds<<F::Scalar as DataType>::Value>,
     ) -> Result<ChunkedColumn<Boolean>> {
         let (job, column) = (self.job(stream, Key::Launch), column.into());
         let limits = [range.start_bound(), range.end_bound()].map(Limit::new);
@@ -77,7 +78,13 @@ impl Ops {
     }
 }
 
-#[prefetch(piece, mask)]
+/// Packs Booleans of a byte each.
+pub(super) fn nonzero(job: Job<'_>, bytes: &Column<u8>) -> Result<Column<Boolean>> {
+    let piece = Piece { start: 0, values: bytes.view(), validity: None };
+    mask_between(job, piece, [Bound::Excluded(&0_u8), Bound::Unbounded].map(Limit::new))
+}
+
+#[prefetch(piece, mask, key = job.key)]
 fn mask_between<T: Scalar>(
     job: Job<'_>,
     piece: Piece<'_, T>,

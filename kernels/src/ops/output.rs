@@ -1,9 +1,12 @@
 //! One chunk of a result, while kernels write it: the host's half of `Output` in `column.cuh`.
 
+use std::marker::PhantomData;
+
 use prefetch_core::{Boolean, Column};
 
-use super::MaybeNull;
 use super::job::Job;
+use super::mask::nonzero;
+use super::{MaybeNull, Scalar};
 use crate::Result;
 
 /// Kernels write bitmaps as 32-bit words, which is what a warp votes and an atomic takes.
@@ -15,19 +18,26 @@ pub(super) fn into_bitmap(words: Column<u32>, bits: usize) -> Result<Column<Bool
     Ok(words.into_bytes().into_bits(bits)?)
 }
 
-pub(super) struct Output<F: MaybeNull> {
-    pub(super) values: Column<F::Scalar>,
+pub(super) struct Output<F> {
+    /// A Boolean takes a byte here, since threads write rows in any order.
+    pub(super) values: Column<u8>,
     pub(super) validity: Option<Column<u32>>,
+    of_type: PhantomData<F>,
 }
 
 impl<F: MaybeNull> Output<F> {
+    const WIDTH: usize = size_of::<F::Scalar>();
+
     pub(super) fn new(job: Job<'_>, rows: usize) -> Result<Self> {
         let validity = F::NULLABLE.then(|| job.zeros(words_for(rows))).transpose()?;
-        Ok(Self { values: job.uninit(rows)?, validity })
+        Ok(Self { values: job.uninit(rows * Self::WIDTH.max(1))?, validity, of_type: PhantomData })
     }
 
-    pub(super) fn finish(self) -> Result<Column<F>> {
-        let validity = self.validity.map(|words| into_bitmap(words, self.values.len()));
-        Ok(F::join(self.values, validity.transpose()?)?)
+    pub(super) fn finish(self, job: Job<'_>) -> Result<Column<F>> {
+        let rows = self.values.len() / Self::WIDTH.max(1);
+        let bytes =
+            if Self::WIDTH == 0 { nonzero(job, &self.values)?.into_bytes() } else { self.values };
+        let validity = self.validity.map(|words| into_bitmap(words, rows)).transpose()?;
+        Ok(F::join(Scalar::from_bytes(bytes, rows)?, validity)?)
     }
 }

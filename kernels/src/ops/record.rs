@@ -138,7 +138,7 @@ impl Records {
         // SAFETY: these are the kernel's parameters. The output has a row of the field's width for
         // each record, and a group-by, which alone has sums, passes a word for each field.
         unsafe { launch.launch(kernel.config(rows as usize)) }?;
-        out.finish()
+        out.finish(job)
     }
 }
 
@@ -160,7 +160,8 @@ impl<F: MaybeNull> Pack for Input<'_, F> {
         self.pieces(first..first + records.len(), most).try_for_each(|piece| {
             let values = (field.role != Role::Count).then_some(piece.values);
             let within = piece.start - first..piece.end() - first;
-            record_pack(job, (values, piece.validity), piece.start, records, within, field)
+            let column = (values, piece.validity, piece.bit_offset());
+            record_pack(job, column, piece.start, records, within, field)
         })
     }
 }
@@ -175,21 +176,20 @@ impl Pack for Blank {
 
     fn pack(&self, job: Job<'_>, first: usize, records: &mut Records, field: Field) -> Result<()> {
         let all = 0..records.len();
-        record_pack::<u64>(job, (None, None), first, records, all, field)
+        record_pack::<u64>(job, (None, None, 0), first, records, all, field)
     }
 }
 
 #[prefetch(values, validity, records, key = job.key)]
 fn record_pack<T: Scalar>(
     job: Job<'_>,
-    (values, validity): (Option<View<'_, T>>, Option<View<'_, Boolean>>),
+    (values, validity, bit_offset): (Option<View<'_, T>>, Option<View<'_, Boolean>>, u32),
     first_row: usize,
     records: &mut Records,
     within: Range<usize>,
     field: Field,
 ) -> Result<()> {
-    let (bit_offset, shape) = (validity.map_or(0, |bits| bits.bit_offset()), records.shape);
-    let (rows, first_row) = (within.len() as u32, first_row as u64);
+    let (shape, rows, first_row) = (records.shape, within.len() as u32, first_row as u64);
 
     let kernel = &job.kernels.record_pack;
     let mut launch = job.stream.launch_builder(&kernel.function);

@@ -1,9 +1,9 @@
 //! The types of value that the operations take, and how a kernel is told of one.
 
-use bytemuck::Pod;
+use bytemuck::NoUninit;
 use cudarc::driver::DeviceRepr;
 use prefetch_core::{
-    Boolean, Column, DataType, Date32, Decimal64, Decimal128, Element, Nullable, Result, View,
+    Boolean, Column, DataType, Date32, Decimal64, Decimal128, Nullable, Result, View,
 };
 
 pub(super) use self::private::{Kind, Type};
@@ -38,12 +38,20 @@ impl Type {
     }
 }
 
-/// An integer, a float, a date or a decimal.
+/// An integer, a float, a date, a decimal or a Boolean.
 ///
 /// Floats compare as in SQL: the two zeros are equal, and NaN equals itself and is the greatest.
-pub trait Scalar: Element + Pod + private::Sealed {
+pub trait Scalar: DataType<Value: NoUninit> + Copy + private::Sealed {
     #[doc(hidden)]
     const KIND: Kind;
+
+    #[doc(hidden)]
+    fn from_bytes(bytes: Column<u8>, rows: usize) -> Result<Column<Self>>;
+
+    #[doc(hidden)]
+    fn bit_offset(_: View<'_, Self>) -> u32 {
+        0
+    }
 }
 
 /// A [`Scalar`] of at most 8 bytes, which can be a key, and has a minimum and a maximum.
@@ -73,6 +81,10 @@ macro_rules! scalars {
         impl<$($generics)*> private::Sealed for $type {}
         impl<$($generics)*> Scalar for $type {
             const KIND: Kind = Kind::$kind;
+
+            fn from_bytes(bytes: Column<u8>, rows: usize) -> Result<Column<Self>> {
+                bytes.into_values(rows)
+            }
         }
     };
 }
@@ -82,6 +94,24 @@ scalars!(Unsigned, narrow: u8 => i128, u16 => i128, u32 => i128, u64 => i128);
 scalars!(Float, narrow: f32 => f64, f64 => f64);
 scalars!(Signed, narrow: Date32, Decimal64<SCALE> => Decimal128<SCALE>);
 scalars!(Signed, wide: i128 => i128, Decimal128<SCALE> => Decimal128<SCALE>);
+
+// Kernels know a Boolean by its width.
+const _: () = assert!(size_of::<Boolean>() == 0);
+
+impl private::Sealed for Boolean {}
+impl Narrow for Boolean {}
+
+impl Scalar for Boolean {
+    const KIND: Kind = Kind::Unsigned;
+
+    fn from_bytes(bytes: Column<u8>, rows: usize) -> Result<Column<Self>> {
+        bytes.into_bits(rows)
+    }
+
+    fn bit_offset(values: View<'_, Self>) -> u32 {
+        values.bit_offset()
+    }
+}
 
 /// The type of a column: a [`Scalar`], or a [`Nullable`] one.
 pub trait MaybeNull: DataType + private::Sealed + Sized {

@@ -135,6 +135,6 @@ impl JoinTable {
         // SAFETY: these are the kernel's parameters. The hits are this batch's in this table, and
         // the outputs have a row for each of these pairs, which are among theirs.
         unsafe { launch.launch(kernel.config(pairs.len())) }?;
-        Ok((left, right.finish()?))
+        Ok((left, right.finish(job)?))
     }
 }

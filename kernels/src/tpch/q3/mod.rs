@@ -11,8 +11,8 @@ use std::sync::Arc;
 
 use cudarc::driver::CudaStream;
 use prefetch_core::{
-    Boolean, ChunkedColumn, Date32, Decimal128, DeviceVec, Manager, Nullable, Table, in_step,
-    prefetch,
+    Boolean, ChunkedColumn, Date32, Decimal128, DeviceVec, Element, Manager, Nullable, Table,
+    in_step, prefetch,
 };
 
 use crate::Result;
@@ -93,7 +93,8 @@ impl Q3 {
         let ops = &self.ops;
         // The row numbers of the early orders by customers in the segment.
         let open_orders = {
-            let building = ops.between(stream, input(customer, SEGMENT)?, BUILDING..=BUILDING)?;
+            let building =
+                ops.between(stream, input::<u8>(customer, SEGMENT)?, BUILDING..=BUILDING)?;
             let buyers = ops.filter(stream, input::<i64>(customer, CUSTOMER_KEY)?, &building)?;
             self.join_where(stream, orders, (ORDER_DATE, ..DAY), ORDER_CUSTOMER, &buyers)?.left
         };
@@ -165,7 +166,7 @@ impl Q3 {
     }
 }
 
-fn input<'a, T: Scalar>(table: &'a Table, name: &str) -> Result<Input<'a, Nullable<T>>> {
+fn input<'a, T: Scalar + Element>(table: &'a Table, name: &str) -> Result<Input<'a, Nullable<T>>> {
     let (values, validity) = with_validity(table, name)?;
     Input::masked(values, validity)
 }

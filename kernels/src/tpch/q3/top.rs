@@ -45,7 +45,7 @@ pub(super) fn top(ops: &Ops, stream: &Arc<CudaStream>, groups: &Table) -> Result
     Ok(rows)
 }
 
-fn read<T: Scalar>(
+fn read<T: Scalar<Value = T>>(
     ops: &Ops,
     stream: &Arc<CudaStream>,
     column: &ChunkedColumn<Nullable<T>>,

@@ -1,16 +1,14 @@
 //! Masks and the filter.
 
-use std::fmt::Debug;
 use std::ops::Bound::{Excluded, Included, Unbounded};
 use std::ops::RangeBounds;
 
 use fastrand::Rng;
 use prefetch_core::{Boolean, Decimal128, Nullable};
-use prefetch_kernels::ops::Scalar;
 
-use super::rig::{MIB, Rig, assert_same};
+use super::rig::{Checked, MIB, Rig, assert_same};
 
-fn check_filter<T: Scalar + Default + PartialEq + Debug>(rig: &mut Rig, value: fn(&mut Rng) -> T) {
+fn check_filter<T: Checked>(rig: &mut Rig, value: fn(&mut Rng) -> T::Value) {
     let (rows, tenths) = (rig.rows(12_000), rig.rng.choice([0, 1, 5, 10]).unwrap());
     let values = rig.nullable(rows, value);
     let keep: Vec<_> = (0..rows).map(|_| rig.rng.u8(..10) < tenths).collect();
@@ -24,12 +22,13 @@ fn check_filter<T: Scalar + Default + PartialEq + Debug>(rig: &mut Rig, value: f
 #[test]
 fn a_filter_keeps_the_selected_rows_in_order() {
     for mut rig in Rig::cases(12) {
-        check_filter(&mut rig, |rng| rng.u8(..));
-        check_filter(&mut rig, |rng| Decimal128::<2>(rng.i128(..)));
+        check_filter::<Boolean>(&mut rig, Rng::bool);
+        check_filter::<u8>(&mut rig, |rng| rng.u8(..));
+        check_filter::<Decimal128<2>>(&mut rig, |rng| Decimal128(rng.i128(..)));
     }
 }
 
-fn check_between<T: Scalar + Default + PartialOrd>(rig: &mut Rig, edges: &[T]) {
+fn check_between<T: Checked<Value: PartialOrd>>(rig: &mut Rig, edges: &[T::Value]) {
     let rows = rig.rows(2_000);
     let values = rig.nullable(rows, |rng| *rng.choice(edges).unwrap());
     let range = [(); 2].map(|()| {
@@ -46,10 +45,14 @@ fn check_between<T: Scalar + Default + PartialOrd>(rig: &mut Rig, edges: &[T]) {
 #[test]
 fn a_range_selects_its_values_in_each_types_own_order_and_no_null() {
     for mut rig in Rig::cases(12) {
-        check_between(&mut rig, &[i16::MIN, -1, 0, 1, i16::MAX]);
-        check_between(&mut rig, &[0, 1, 1 << 63, u64::MAX]);
-        check_between(&mut rig, &[i128::MIN, -1 << 64, -1, 1 << 63, 1 << 64, i128::MAX]);
-        check_between(&mut rig, &[f32::NEG_INFINITY, -2.0, -1.5, -0.0, 0.0, 1e-40, f32::INFINITY]);
+        check_between::<Boolean>(&mut rig, &[false, true]);
+        check_between::<i16>(&mut rig, &[i16::MIN, -1, 0, 1, i16::MAX]);
+        check_between::<u64>(&mut rig, &[0, 1, 1 << 63, u64::MAX]);
+        check_between::<i128>(&mut rig, &[i128::MIN, -1 << 64, -1, 1 << 63, 1 << 64, i128::MAX]);
+        check_between::<f32>(
+            &mut rig,
+            &[f32::NEG_INFINITY, -2.0, -1.5, -0.0, 0.0, 1e-40, f32::INFINITY],
+        );
     }
 }
 

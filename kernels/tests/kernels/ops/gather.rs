@@ -1,15 +1,12 @@
 //! The gather.
 
-use std::fmt::Debug;
-
 use fastrand::Rng;
-use prefetch_core::{ChunkedColumn, Column, Nullable};
+use prefetch_core::{Boolean, ChunkedColumn, Column, Nullable};
 use prefetch_kernels::Error;
-use prefetch_kernels::ops::Scalar;
 
-use super::rig::{KIB, MIB, Rig, assert_same};
+use super::rig::{Checked, KIB, MIB, Rig, assert_same};
 
-fn check<T: Scalar + Default + PartialEq + Debug>(rig: &mut Rig, value: fn(&mut Rng) -> T) {
+fn check<T: Checked>(rig: &mut Rig, value: fn(&mut Rng) -> T::Value) {
     let (len, count) = (rig.rows(10_000), rig.rows(3_000));
     let values = rig.nullable(len, value);
     let mut rows = rig.nullable(count, |rng| rng.u64(..len.max(1) as u64));
@@ -29,8 +26,9 @@ fn check<T: Scalar + Default + PartialEq + Debug>(rig: &mut Rig, value: fn(&mut 
 #[test]
 fn a_gather_gives_each_rows_value_and_null_for_null() {
     for mut rig in Rig::cases(10) {
-        check(&mut rig, |rng| rng.i16(..));
-        check(&mut rig, |rng| rng.i128(..));
+        check::<Boolean>(&mut rig, Rng::bool);
+        check::<i16>(&mut rig, |rng| rng.i16(..));
+        check::<i128>(&mut rig, |rng| rng.i128(..));
     }
 }
 

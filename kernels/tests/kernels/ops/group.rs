@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use prefetch_core::{DataType, Nullable, Table};
+use prefetch_core::{Boolean, DataType, Nullable, Table};
 use prefetch_kernels::Error;
 use prefetch_kernels::ops::GroupBy;
 
@@ -124,4 +124,20 @@ fn a_request_that_makes_no_table_is_an_error() {
     assert!(message(by_key().count_rows("key")).contains(r#"already has a column "key""#));
     let many = (0..16).fold(by_key(), |wanted, _| wanted.count_rows("rows"));
     assert!(message(many).contains("at most 16 keys and aggregates, but got 17"));
+}
+
+#[test]
+fn booleans_are_keys_and_have_extremes() {
+    let mut rig = Rig::new(64 * KIB, 0);
+    let keys: Vec<_> = (0..9_000).map(|row| row % 3 == 0).collect();
+    let values: Vec<_> = (0..9_000).map(|row| row % 3 == 0 || row == 8_000).collect();
+    let (keys, values) = (rig.column::<Boolean>(&keys), rig.column::<Boolean>(&values));
+    let wanted = GroupBy::new("key", &keys).count_rows("rows").min("all", &values);
+    let groups = rig.ops.group_by(&rig.stream, wanted.max("any", &values)).unwrap();
+
+    let [key, all, any] = ["key", "all", "any"].map(|name| read::<Boolean>(&rig, &groups, name));
+    let rows = read::<u64>(&rig, &groups, "rows");
+    let mut found: Vec<_> = (0..rows.len()).map(|i| (key[i], rows[i], all[i], any[i])).collect();
+    found.sort();
+    assert_eq!(found, [(false, 6_000, false, true), (true, 3_000, true, true)]);
 }

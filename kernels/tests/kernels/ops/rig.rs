@@ -1,15 +1,21 @@
 //! Seeded cases: a budget, and columns that are each chunked in their own way.
 
+use std::fmt::Debug;
 use std::ops::Deref;
 
 use fastrand::Rng;
 use prefetch_core::{ChunkedColumn, Column, DataType, FromValues};
-use prefetch_kernels::ops::Ops;
+use prefetch_kernels::ops::{Ops, Scalar};
 
 use crate::device::TestDevice;
 
 pub const KIB: usize = 1 << 10;
 pub const MIB: usize = 1 << 20;
+
+/// A type whose nullable columns can be made and compared.
+pub trait Checked: Scalar<Value: Default + PartialEq + Debug> + FromValues {}
+
+impl<T: Scalar<Value: Default + PartialEq + Debug> + FromValues> Checked for T {}
 
 pub struct Rig {
     device: TestDevice,
@@ -89,7 +95,7 @@ impl Deref for Rig {
 
 /// Unlike `assert_eq!`, it does not print every row.
 #[track_caller]
-pub fn assert_same<T: PartialEq + std::fmt::Debug>(actual: &[T], expected: &[T]) {
+pub fn assert_same<T: PartialEq + Debug>(actual: &[T], expected: &[T]) {
     for (row, (actual, expected)) in actual.iter().zip(expected).enumerate() {
         assert_eq!(actual, expected, "at row {row}");
     }
