@@ -1,11 +1,11 @@
-//! What can go wrong in a query.
+//! What can go wrong in a query, an operation or a factorisation.
 
 use cudarc::driver::DriverError;
 
-/// The result of preparing or running a query.
+/// The result of loading or running kernels.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Why a query failed.
+/// Why a query, an operation or a factorisation failed.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {

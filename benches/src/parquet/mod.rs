@@ -19,7 +19,7 @@ use cudarc::driver::CudaContext;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReaderBuilder};
 use prefetch_core::{Column, DataPrefetch, Manager, Memory};
 use prefetch_io::{DeviceArray, Scan};
-use prefetch_kernels::stats::{Number, Scalar, Stats};
+use prefetch_kernels::stats::{Figure, Number, Summaries};
 use rayon::prelude::*;
 use serde::Serialize;
 
@@ -90,7 +90,7 @@ impl Setup<'_> {
         let manager =
             Manager::builder(self.context).memory(Memory::Spill).budget(self.budget).build()?;
         let stream = self.context.new_stream()?;
-        let mut sums = Stats::new(&manager, &stream, &vec![Number::I64; self.passes])?;
+        let mut sums = Summaries::new(&manager, &stream, &vec![Number::I64; self.passes])?;
         let (mut passes, mut decoded_bytes) = (0.., 0);
         let scan_seconds = time(&mut || {
             let pass = passes.next().expect("there is no end to them");
@@ -103,7 +103,7 @@ impl Setup<'_> {
                 sums.add(&stream, pass, &batch.columns()[0].buffers()[0], None)?;
                 decoded_bytes += batch.size_bytes();
             }
-            let Some(Scalar::Integer(sum)) = sums.summaries(&stream)?[pass].sum else {
+            let Some(Figure::Integer(sum)) = sums.read(&stream)?[pass].sum else {
                 bail!("the file has no rows");
             };
             Ok(sum.to_string().parse()?)

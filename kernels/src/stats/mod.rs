@@ -11,7 +11,7 @@ use cudarc::driver::CudaStream;
 use prefetch_core::{Column, Manager, View, prefetch};
 
 use self::total::Total;
-pub use self::total::{Integer, Scalar, Summary};
+pub use self::total::{Figure, Integer, Summary};
 use crate::Result;
 use crate::scan::ScanKernel;
 
@@ -51,7 +51,7 @@ impl Number {
 
 /// Running summaries of some columns, which stay on the device until they are read.
 #[derive(Debug)]
-pub struct Stats {
+pub struct Summaries {
     scan: ScanKernel,
     fold: ScanKernel,
     numbers: Vec<Number>,
@@ -60,7 +60,7 @@ pub struct Stats {
     blocks: Column<u32>,
 }
 
-impl Stats {
+impl Summaries {
     /// Loads the kernels, and starts a summary of no values for each of `columns`.
     ///
     /// # Errors
@@ -117,7 +117,7 @@ impl Stats {
     ///
     /// # Errors
     /// If the device fails.
-    pub fn summaries(&self, stream: &Arc<CudaStream>) -> Result<Vec<Summary>> {
+    pub fn read(&self, stream: &Arc<CudaStream>) -> Result<Vec<Summary>> {
         let totals = self.totals.to_vec(stream)?;
         Ok(totals.iter().zip(&self.numbers).map(|(total, &number)| total.summary(number)).collect())
     }

@@ -14,16 +14,17 @@ pub struct Summary {
     /// The values that are not null.
     pub count: u64,
     /// The least of those that are not NaN, if there is one.
-    pub min: Option<Scalar>,
+    pub min: Option<Figure>,
     /// The greatest of those that are not NaN, if there is one.
-    pub max: Option<Scalar>,
+    pub max: Option<Figure>,
     /// Their sum, if there are any.
-    pub sum: Option<Scalar>,
+    pub sum: Option<Figure>,
 }
 
 /// A figure of a [`Summary`].
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Scalar {
+#[non_exhaustive]
+pub enum Figure {
     /// For a column of integers or decimals.
     Integer(Integer),
     /// For a column of floats.
@@ -58,9 +59,9 @@ impl Total {
             // Once a sum is infinite, what it has lost is NaN and means nothing.
             let lost = if self.float_lost.is_finite() { self.float_lost } else { 0.0 };
             [unranked(self.least), unranked(self.greatest), self.float_sum + lost]
-                .map(Scalar::Float)
+                .map(Figure::Float)
         } else {
-            [self.least, self.greatest, self.sum].map(Scalar::Integer)
+            [self.least, self.greatest, self.sum].map(Figure::Integer)
         };
         let [min, max] = [min, max].map(|extreme| (self.ranked > 0).then_some(extreme));
         Summary { count: self.count, min, max, sum: (self.count > 0).then_some(sum) }

@@ -2,14 +2,14 @@
 
 use bytemuck::Pod;
 use prefetch_core::Column;
-use prefetch_kernels::stats::{Number, Scalar, Stats, Summary};
+use prefetch_kernels::stats::{Figure, Number, Summaries, Summary};
 
 use crate::device::TestDevice;
 
 /// Summarises `values` in two batches. Where `valid` is given, it says which rows are not null.
 fn summarise<T: Pod>(number: Number, values: &[T], valid: Option<fn(usize) -> bool>) -> Summary {
     let TestDevice { manager, stream, .. } = &TestDevice::with_budget(256 << 10);
-    let mut stats = Stats::new(manager, stream, &[Number::U8, number]).unwrap();
+    let mut stats = Summaries::new(manager, stream, &[Number::U8, number]).unwrap();
     let column = |bytes: &[u8]| Column::from_slice(manager, stream, bytes).unwrap();
     for rows in [0..values.len() / 3, values.len() / 3..values.len()] {
         let validity = valid.map(|valid| {
@@ -22,16 +22,16 @@ fn summarise<T: Pod>(number: Number, values: &[T], valid: Option<fn(usize) -> bo
             .add(stream, 1, &column(bytemuck::cast_slice(&values[rows])), validity.as_ref())
             .unwrap();
     }
-    let [untouched, summary] = stats.summaries(stream).unwrap()[..] else { panic!("two went in") };
+    let [untouched, summary] = stats.read(stream).unwrap()[..] else { panic!("two went in") };
     assert_eq!((untouched.count, untouched.sum), (0, None));
     summary
 }
 
 fn figures(summary: Summary) -> [String; 3] {
     [summary.min, summary.max, summary.sum].map(|figure| match figure {
-        Some(Scalar::Integer(integer)) => integer.to_string(),
-        Some(Scalar::Float(float)) => float.to_string(),
-        None => "none".into(),
+        Some(Figure::Integer(integer)) => integer.to_string(),
+        Some(Figure::Float(float)) => float.to_string(),
+        _ => "none".into(),
     })
 }
 
@@ -78,7 +78,7 @@ fn sums_of_wide_integers_go_past_their_width() {
 #[test]
 fn a_sum_of_floats_keeps_what_rounding_would_lose() {
     let values = [&[1e18][..], &[0.5; 9000], &[-1e18]].concat();
-    assert_eq!(summarise::<f64>(Number::F64, &values, None).sum, Some(Scalar::Float(4500.0)));
+    assert_eq!(summarise::<f64>(Number::F64, &values, None).sum, Some(Figure::Float(4500.0)));
 }
 
 #[test]
@@ -97,7 +97,7 @@ fn the_extremes_of_floats_skip_nan() {
 #[test]
 fn bytes_that_are_not_a_column_of_its_type_are_refused() {
     let TestDevice { manager, stream, .. } = &TestDevice::with_budget(1 << 20);
-    let mut stats = Stats::new(manager, stream, &[Number::I32]).unwrap();
+    let mut stats = Summaries::new(manager, stream, &[Number::I32]).unwrap();
     let bytes = |len| Column::<u8>::zeros(manager, stream, len).unwrap();
     for (column, values, validity) in [(1, 4, 1), (0, 5, 1), (0, 36, 1)] {
         assert!(stats.add(stream, column, &bytes(values), Some(&bytes(validity))).is_err());

@@ -8,7 +8,7 @@ use arrow_array::RecordBatch;
 use cudarc::driver::CudaStream;
 use prefetch_core::Manager;
 use prefetch_io::{Loader, Scan};
-use prefetch_kernels::stats::{Scalar, Stats, Summary};
+use prefetch_kernels::stats::{Figure, Summaries, Summary};
 
 use self::leaves::{Leaves, number_of};
 use crate::{Answer, Result, Value};
@@ -37,7 +37,8 @@ pub fn summarise(
 ) -> Result<Summarised> {
     let fields = scan.schema().fields();
     let numbers: Vec<_> = fields.iter().filter_map(|field| number_of(field.data_type())).collect();
-    let mut stats = Stats::new(manager, stream, &numbers.iter().map(|n| n.0).collect::<Vec<_>>())?;
+    let mut stats =
+        Summaries::new(manager, stream, &numbers.iter().map(|n| n.0).collect::<Vec<_>>())?;
     let (mut counts, mut rows, mut data_bytes) = (vec![[0; 2]; fields.len()], 0, 0);
 
     let loader = Loader::new(manager)?;
@@ -61,7 +62,7 @@ pub fn summarise(
         progress(batch_rows as u64);
     }
 
-    let mut summaries = stats.summaries(stream)?.into_iter().zip(numbers);
+    let mut summaries = stats.read(stream)?.into_iter().zip(numbers);
     let table = fields.iter().zip(counts).map(|(field, counts)| {
         let summary = number_of(field.data_type()).and_then(|_| summaries.next());
         let figures = summary.into_iter().flat_map(|(summary, (_, scale))| figures(summary, scale));
@@ -87,9 +88,9 @@ pub fn data_bytes(scan: &Scan) -> Result<usize> {
 
 fn figures(summary: Summary, scale: i8) -> [Value; 3] {
     [summary.min, summary.max, summary.sum].map(|figure| match figure {
-        Some(Scalar::Integer(units)) => Value::Decimal(scaled(&units.to_string(), scale)),
-        Some(Scalar::Float(number)) => Value::Float(number),
-        None => Value::Null,
+        Some(Figure::Integer(units)) => Value::Decimal(scaled(&units.to_string(), scale)),
+        Some(Figure::Float(number)) => Value::Float(number),
+        _ => Value::Null,
     })
 }
 

@@ -34,5 +34,3 @@ pub use generate::Generator;
 pub use query::{Query, Relation};
 pub use source::Source;
 pub use tables::{Prepared, Tables};
-
-pub use crate::{Answer, Value};
