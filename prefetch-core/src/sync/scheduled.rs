@@ -53,8 +53,10 @@ impl Condvar {
         guard.held = self.0.wait(guard.held.take().unwrap()).ok();
     }
 
-    pub fn wait_until<T>(&self, guard: &mut MutexGuard<'_, T>, _deadline: Instant) {
+    /// Returns whether it timed out.
+    pub fn wait_until<T>(&self, guard: &mut MutexGuard<'_, T>, _deadline: Instant) -> bool {
         self.wait(guard);
+        false
     }
 
     pub fn notify_one(&self) {

@@ -71,8 +71,10 @@ fn a_column_moves_to_each_tier_by_hand_and_the_host_reads_it_there() {
         let (device, host, disk) = (Tier::Device, Tier::Host, Tier::Disk);
         for tier in [host, disk, host, device, disk, device] {
             rig.manager.move_to(&column, tier)?;
-            let moved =
-                rig.moved(|| Ok(assert!(column.to_vec(&rig.stream)? == count_from(9, ROWS))))?;
+            let moved = rig.moved(|| {
+                assert!(column.to_vec(&rig.stream)? == count_from(9, ROWS));
+                Ok(())
+            })?;
             let stats = rig.manager.stats();
             assert_eq!((rig.manager.tier_of(&column)?, moved), (tier, (0, 0)));
             assert_eq!(
@@ -212,7 +214,13 @@ fn pessimism_saves_every_write_of_a_loop_and_a_guards_once_it_is_dropped() {
             let mut guard = column.data_prefetch_mut(&rig.stream)?;
             assert_eq!(rig.moved(|| rig.fill(&rig.stream, rig.column(0)?.view_mut(), 1))?.1, BYTES);
             rig.stream.memset_zeros(&mut guard)?;
-            assert_eq!(rig.moved(|| Ok(drop(guard)))?, (0, BYTES));
+            assert_eq!(
+                rig.moved(|| {
+                    drop(guard);
+                    Ok(())
+                })?,
+                (0, BYTES)
+            );
             assert!(column.to_vec(&rig.stream)? == [0; ROWS]);
             Ok(())
         },

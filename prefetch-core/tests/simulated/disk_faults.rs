@@ -136,7 +136,10 @@ fn wherever_a_write_is_cut_short_nothing_is_lost_and_a_later_try_works() -> Resu
         "wherever_a_write_is_cut_short_nothing_is_lost_and_a_later_try_works",
         own.path(),
     ) {
-        Ok(status) => return Ok(assert!(status.success())),
+        Ok(status) => {
+            assert!(status.success());
+            return Ok(());
+        }
         Err(folder) => folder,
     };
     let limit = |bytes| {
