@@ -49,8 +49,8 @@ impl ParquetFile {
     pub fn open(source: Source, selection: &Selection) -> Result<Self> {
         let (path, metadata) = (source.name(), footer::read(&source)?);
         let stored = metadata.file_metadata().schema_descr();
-        let schema =
-            types::of(metadata.file_metadata()).map_err(|why| Error::damaged(path, why))?;
+        let schema = types::of(metadata.file_metadata(), selection.model())
+            .map_err(|why| Error::damaged(path, why))?;
         let leaves = leaves_by_column(stored);
         if leaves.len() != schema.fields().len() {
             return Err(Error::damaged(path, "its schema has a column with no values"));

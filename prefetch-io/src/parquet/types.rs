@@ -1,16 +1,43 @@
 //! The Arrow types in which a file's columns are decoded.
 
+use std::collections::HashMap;
+
 use arrow_schema::{DataType, Field, FieldRef, Schema};
 use parquet::arrow::parquet_to_arrow_schema;
 use parquet::file::metadata::FileMetaData;
 
 use crate::scan::decoding;
 
-/// The types that the writer noted, as far as they can be had, or else Parquet's own.
-pub(super) fn of(file: &FileMetaData) -> Result<Schema, String> {
+/// The types that the writer noted, as far as they can be had, or else Parquet's own. Where a
+/// column of the `model` differs only in layout, its type wins: writers differ on those.
+pub(super) fn of(file: &FileMetaData, model: &[FieldRef]) -> Result<Schema, String> {
     let schema = |notes| decoding(|| parquet_to_arrow_schema(file.schema_descr(), notes));
     let schema = schema(file.key_value_metadata()).or_else(|_| schema(None))?;
-    Ok(Schema::new(schema.fields().iter().map(decodable).collect::<Vec<_>>()))
+    let model: HashMap<_, _> =
+        model.iter().map(|field| (field.name(), field.data_type())).collect();
+    let field = |own: &FieldRef| match model.get(own.name()) {
+        Some(&wanted) if stored_alike(own.data_type(), wanted) => {
+            decodable(&Field::clone(own).with_data_type(wanted.clone()).into())
+        }
+        _ => decodable(own),
+    };
+    Ok(Schema::new(schema.fields().iter().map(field).collect::<Vec<_>>()))
+}
+
+/// Whether Parquet stores the two types in one way.
+fn stored_alike(a: &DataType, b: &DataType) -> bool {
+    use DataType::*;
+    match (a, b) {
+        (Dictionary(_, values), other) | (other, Dictionary(_, values)) => {
+            stored_alike(values, other)
+        }
+        (Utf8 | LargeUtf8 | Utf8View, Utf8 | LargeUtf8 | Utf8View) => true,
+        (Binary | LargeBinary | BinaryView, Binary | LargeBinary | BinaryView) => true,
+        (List(a) | LargeList(a), List(b) | LargeList(b)) => {
+            a.is_nullable() == b.is_nullable() && stored_alike(a.data_type(), b.data_type())
+        }
+        _ => a == b,
+    }
 }
 
 /// The decoder fails on dictionaries of some types, and when a batch has more values than narrow

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use arrow_schema::{DataType, Field, Schema, SchemaRef};
+use arrow_schema::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
 
 use super::Input;
 use crate::arrow::child_types;
@@ -18,8 +18,8 @@ pub(crate) struct Selection {
     pub columns: Vec<(String, Option<ColumnType>)>,
     /// A row group is read only if it may have a value in each of these.
     pub ranges: Vec<(String, RangeInclusive<f64>)>,
-    /// With no `columns`: the file whose columns this one must have, and their names.
-    model: Option<(PathBuf, Vec<String>)>,
+    /// The file whose wanted columns this one must have, and those columns.
+    model: Option<(PathBuf, Fields)>,
 }
 
 /// A wanted column of one file.
@@ -35,8 +35,13 @@ pub(crate) struct Chosen {
 impl Selection {
     /// The same, for the files that follow `first`.
     pub(super) fn like(self, first: &dyn Input) -> Self {
-        let names = first.columns().iter().map(|column| column.field.name().clone());
-        Self { model: Some((first.name().to_owned(), names.collect())), ..self }
+        let fields = first.columns().iter().map(|column| column.field.clone());
+        Self { model: Some((first.name().to_owned(), fields.collect())), ..self }
+    }
+
+    /// The wanted columns of the first file, unless this is for that one.
+    pub fn model(&self) -> &[FieldRef] {
+        self.model.as_ref().map_or(&[], |(_, fields)| fields)
     }
 
     /// Finds the wanted columns in the schema of the file at `path`.
@@ -63,15 +68,15 @@ impl Selection {
 
     /// Every column, in the order of the first file.
     fn all(&self, path: &Path, schema: &Schema) -> Result<Vec<usize>> {
-        let names: Vec<_> = schema.fields().iter().map(|field| field.name().clone()).collect();
-        let Some((model, wanted)) = self.model.as_ref().filter(|(_, wanted)| *wanted != names)
-        else {
+        let [names, wanted] = [&schema.fields()[..], self.model()]
+            .map(|fields| fields.iter().map(|field| field.name().clone()).collect::<Vec<_>>());
+        let Some((model, _)) = self.model.as_ref().filter(|_| wanted != names) else {
             return Ok((0..names.len()).collect());
         };
         let lacking = |of: &[String], within: &[String]| {
             of.iter().find(|name| !within.contains(name)).cloned()
         };
-        let difference = match (lacking(wanted, &names), lacking(&names, wanted)) {
+        let difference = match (lacking(&wanted, &names), lacking(&names, &wanted)) {
             (Some(name), _) => format!("it lacks the column {name:?}"),
             (_, Some(name)) => format!("only it has the column {name:?}"),
             _ if wanted.len() != names.len() => "a column's name is repeated".into(),

@@ -10,7 +10,7 @@ use arrow_array::*;
 use prefetch_io::ColumnType::{Date, Text};
 use prefetch_io::Scan;
 
-use crate::files::{MONEY, assert_fails_with, convert, on_host};
+use crate::files::{MONEY, assert_fails_with, convert, on_host, write};
 
 fn money(array: impl Array + 'static) -> Vec<Option<i64>> {
     let array = convert(array, MONEY).unwrap();
@@ -145,4 +145,27 @@ fn integers_whose_deltas_duckdb_keeps_in_64_bits_are_read() {
     assert_eq!(values(&batch["signed"]), Vec::from_iter(signed()));
     assert_eq!(values(&batch["nullable"]), Vec::from_iter(nullable));
     assert_eq!(values(items), Vec::from_iter(signed().flat_map(|x| [x, None, Some(7)])));
+}
+
+#[test]
+fn files_that_differ_only_in_layout_are_read_as_the_first() {
+    let (strings, lists) = (["a", "b"], [Some([Some(1)]), None]);
+    let small = ListArray::from_iter_primitive::<Int32Type, _, _>(lists);
+    let large = LargeListArray::from_iter_primitive::<Int32Type, _, _>(lists);
+    let files: [(ArrayRef, ArrayRef); 4] = [
+        (Arc::new(StringArray::from_iter_values(strings)), Arc::new(small.clone())),
+        (Arc::new(LargeStringArray::from_iter_values(strings)), Arc::new(large.clone())),
+        (Arc::new(StringViewArray::from_iter_values(strings)), Arc::new(small)),
+        (Arc::new(DictionaryArray::<Int8Type>::from_iter(strings)), Arc::new(large)),
+    ];
+    for first in 0..files.len() {
+        let folder = tempfile::tempdir().unwrap();
+        for (index, (text, list)) in files.iter().cycle().skip(first).take(4).enumerate() {
+            let path = folder.path().join(format!("{index}.parquet"));
+            write(&path, &[("text", text.clone()), ("list", list.clone())]);
+        }
+        let batches = on_host(&Scan::open(folder.path()).unwrap(), 1 << 20).unwrap();
+        assert_eq!(batches, vec![batches[0].clone(); 4]);
+        assert_eq!(&batches[0]["list"], &files[first].1);
+    }
 }
