@@ -167,7 +167,8 @@ fn sizes_that_cannot_work_are_errors() {
     run("--size 10000000").assert_fails(1, &["the matrix needs"]);
     let limited = run("--size 4000 --budget 8MiB").env("PREFETCH_HOST_LIMIT", "4MiB");
     limited.env("PREFETCH_DISK_LIMIT", "4MiB").assert_fails(1, &["the matrix needs", "4.0 MiB"]);
-    run("--size 512 --tile 128 --budget 300KiB").assert_fails(1, &["needs 384.0 KiB at once"]);
+    run("--size 512 --tile 128 --budget 300KiB")
+        .assert_fails(1, &["needs 384.0 KiB at once", "--tile"]);
 }
 
 #[test]

@@ -24,7 +24,7 @@ pub fn run(target: &Target, args: &RunArgs) -> Result<Report> {
     };
     let needs = needs(args, tiling)?;
     let job = Job::start(target, args, needs)?;
-    check_room(&job.manager, needs.data_bytes)?;
+    check_room(&job.manager, tiling, needs)?;
     let mut cholesky = Cholesky::new(&target.context)?;
     if !cholesky.uses_libraries() && target.simulator.is_none() {
         output::note(
@@ -93,8 +93,18 @@ fn default_tiling(target: &Target, args: &RunArgs, size: usize) -> Result<Tiling
     Ok(tiling)
 }
 
-/// Loading would find this out too, but only after it had filled the disk.
-fn check_room(manager: &Manager, data_bytes: usize) -> Result<()> {
+/// The run would find these out too, but only after it had loaded the matrix or filled the disk.
+fn check_room(manager: &Manager, tiling: Tiling, needs: Needs) -> Result<()> {
+    let Needs { data_bytes, launch_bytes } = needs;
+    // With fewer across, no task need have three whole tiles.
+    if tiling.across() > 3 && manager.budget() < launch_bytes {
+        let (needed, budget) = (Bytes(launch_bytes), Bytes(manager.budget()));
+        return Err(format!(
+            "a task on three tiles needs {needed} at once, but the budget is {budget}; choose a \
+             smaller --tile, or raise --budget"
+        )
+        .into());
+    }
     let limits = [Tier::Device, Tier::Host, Tier::Disk].map(|tier| manager.limit(tier));
     if data_bytes <= limits.into_iter().fold(0, usize::saturating_add) {
         return Ok(());
