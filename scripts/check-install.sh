@@ -1,0 +1,64 @@
+#!/usr/bin/env bash
+# Checks the ways in which others get this project, from what is committed. It needs no GPU.
+#
+#   scripts/check-install.sh libraries   a fresh crate, by git URL and on the archives of `cargo package`
+#   scripts/check-install.sh command     `cargo install --git`
+set -euo pipefail
+root=$(cd "$(dirname "$0")/.." && pwd)
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+export CARGO_TARGET_DIR="$root/target/install" CUDA_VISIBLE_DEVICES='' PREFETCH_ALLOW_MANAGED=0
+git clone --quiet "$root" "$work/prefetch"
+url="file://$work/prefetch"
+
+# Runs the README's first Rust example in a new crate, which chooses its own CUDA version.
+run_example() {
+    mkdir -p "$work/$1/src" && cd "$work/$1"
+    awk '/^```rust/ { inside = 1; next } inside && /^```/ { exit } inside' "$root/README.md" >src/main.rs
+    cp "$root/Cargo.lock" .
+    cat >Cargo.toml <<END
+[package]
+name = "user"
+edition = "2024"
+
+[profile.dev]
+debug = false
+
+[dependencies]
+cudarc = { version = "0.19", default-features = false, features = ["cuda-12080"] }
+$2
+END
+    cargo run --quiet
+    # The `prefetch-core` of the registry is an unrelated crate.
+    if grep -A2 '^name = "prefetch-' Cargo.lock | grep '^source = "registry'; then
+        echo "a prefetch crate came from the registry" >&2 && exit 1
+    fi
+}
+
+libraries() {
+    run_example by-git "prefetch-core.git = '$url'
+prefetch-sim.git = '$url'"
+
+    cd "$work/prefetch"
+    cargo package --quiet --no-verify --exclude-lockfile --workspace --exclude prefetch-benches
+    version=$(cargo pkgid prefetch-core | sed 's/.*[#@]//')
+    patches='[patch.crates-io]'
+    for name in prefetch-core prefetch-macros prefetch-sim; do
+        tar -xzf "$CARGO_TARGET_DIR/package/$name-$version.crate" -C "$work"
+        patches+=$'\n'"$name.path = '$work/$name-$version'"
+    done
+    run_example by-archive "prefetch-core = '=$version'
+prefetch-sim = '=$version'
+$patches"
+}
+
+install_command() {
+    cargo install --quiet --debug --locked --git "$url" --root "$work" prefetch-cli
+    "$work/bin/prefetch" run q6 --scale 0.01 --device sim
+}
+
+case "$*" in
+libraries) libraries ;;
+command) install_command ;;
+*) echo "usage: $0 libraries | command" >&2 && exit 2 ;;
+esac
