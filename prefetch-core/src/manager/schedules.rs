@@ -80,12 +80,11 @@ fn threads_that_each_need_the_whole_budget_all_get_their_turn() {
                 scene.copy(&from, &mut to).unwrap();
                 to.slice_mut(..1).fill_zero(&scene.stream).unwrap();
                 assert_eq!(to.slice(..2).to_vec(&scene.stream).unwrap(), [0, value]);
+                // Dropping them would wake the others, and hide an unpin that does not.
+                (from, to)
             }
         };
-        [1, 2, 3]
-            .map(|value| scene.spawn(work(value)))
-            .into_iter()
-            .for_each(|thread| thread.join().unwrap());
+        drop([1, 2, 3].map(|value| scene.spawn(work(value))).map(|thread| thread.join().unwrap()));
     });
 }
 

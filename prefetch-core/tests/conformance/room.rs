@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 use std::sync::mpsc::channel;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use prefetch_core::{Column, Error, Manager, Memory};
 
@@ -13,7 +13,9 @@ const LONG: Duration = Duration::from_secs(600);
 
 /// Returns once so many callers are waiting for room.
 fn await_waiters(manager: &Manager, count: usize) {
+    let start = Instant::now();
     while manager.stats().waiting_threads != count {
+        assert!(start.elapsed().as_secs() < 60, "a caller that should wait has gone ahead");
         thread::yield_now();
     }
 }

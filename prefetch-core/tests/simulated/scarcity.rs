@@ -134,7 +134,9 @@ fn host_memory_is_pinned_in_the_background_once_the_budget_is_nearly_full() -> R
     let _roomy = (0..6).map(zeros).collect::<Result<Vec<_>>>()?;
     assert_eq!(rig.simulator().counters().live_pinned_bytes, 0);
     let _nearly_full = zeros(6)?;
+    let start = std::time::Instant::now();
     while rig.simulator().counters().live_pinned_bytes == 0 {
+        assert!(start.elapsed().as_secs() < 60, "nothing was pinned");
         std::thread::yield_now();
     }
     assert_eq!(rig.manager.stats().to_host_bytes, 0);
