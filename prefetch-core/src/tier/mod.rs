@@ -14,6 +14,7 @@ mod pool;
 mod progress;
 mod reading;
 mod relief;
+mod shedding;
 pub mod system;
 mod workers;
 

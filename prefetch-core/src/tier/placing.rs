@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::page::PageId;
 use super::pool::Frame;
 use super::progress::Ticket;
-use super::relief::Shed;
+use super::shedding::Shed;
 use super::{Chore, HostTier, Need};
 use crate::planner::{BufferId, Span};
 use crate::resource::Kind;
