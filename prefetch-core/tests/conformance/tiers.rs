@@ -1,5 +1,7 @@
 //! Host memory has a limit, and the disk takes the rest.
 
+use std::time::Instant;
+
 use prefetch_core::{Column, Memory, Result, Tier, WriteBack};
 
 use crate::rig::{BYTES, ROWS, Rig, assert_fails, count_from, run, run_with, tiered, with_tiers};
@@ -32,6 +34,23 @@ fn a_loop_over_all_tiers_reads_from_the_disk_about_what_memory_cannot_hold() {
         // Up to a fifth of the host tier stages, and reading ahead can cross the ends of a pass.
         assert!((60..=80).contains(&(read / BYTES)), "{} columns were read", read / BYTES);
         assert!(written <= 4 * BYTES, "{} columns were written", written / BYTES);
+        Ok(())
+    });
+}
+
+#[test]
+fn once_a_scan_has_begun_the_disk_is_read_ahead_of_it_and_no_further_than_its_share() {
+    tiered(2, 32, |rig| {
+        let columns = rig.columns(16)?;
+        rig.manager.move_to(Vec::from_iter(&columns), Tier::Disk)?;
+        rig.scan(&columns[..2])?;
+        // An eighth of the host tier is four columns.
+        let start = Instant::now();
+        while rig.manager.stats().from_disk_bytes < 6 * BYTES as u64 {
+            assert!(start.elapsed().as_secs() < 60, "{}", rig.manager.stats());
+            std::thread::yield_now();
+        }
+        assert_eq!(rig.manager.tier_of(&columns[12])?, Tier::Disk);
         Ok(())
     });
 }
