@@ -20,6 +20,7 @@ use anyhow::{Context, Result};
 use clap::{Parser, ValueEnum};
 use cudarc::driver::CudaContext;
 use prefetch_core::{Device, Size};
+use prefetch_kernels::cholesky::Tiling;
 use serde_json::json;
 
 use self::race::Race;
@@ -38,9 +39,9 @@ struct Arguments {
     /// The sizes of the data, as multiples of the budget, in place of the workload's own.
     #[arg(long, value_delimiter = ',')]
     ratios: Vec<f64>,
-    /// The passes over the data, the first included.
-    #[arg(long, default_value_t = 10, value_parser = clap::value_parser!(u16).range(2..))]
-    passes: u16,
+    /// The passes over the data, the first included: by default 10, or 4 where one takes a second.
+    #[arg(long, value_parser = clap::value_parser!(u16).range(2..))]
+    passes: Option<u16>,
     /// Leaves out the peers that take long to set up: PyTorch, and blocking LRU.
     #[arg(long)]
     quick: bool,
@@ -112,11 +113,12 @@ fn main() -> Result<()> {
             ([], _) => &[0.9, 1.3, 1.5, 2.0],
             (given, _) => given,
         };
+        let is_slow = matches!(name, Name::Disk | Name::Card | Name::Join | Name::Cholesky);
         let race = Race {
             context: &context,
             budget,
             ratios,
-            passes: arguments.passes.into(),
+            passes: arguments.passes.unwrap_or(if is_slow { 4 } else { 10 }).into(),
             with_torch: !arguments.quick,
             with_lru: !arguments.quick && name == Name::Scan,
         };
@@ -142,7 +144,10 @@ fn main() -> Result<()> {
             Name::Pread => json!(pread::measure(&context, budget)?),
             Name::Q3 => json!(ops::q3::measure(&context, arguments.scale, race.passes)?),
             Name::Join => json!(ops::join::measure(&context, budget, race.passes)?),
-            Name::Cholesky => json!(cholesky::measure(&context, arguments.size, arguments.tile)?),
+            Name::Cholesky => {
+                let tiling = Tiling::new(arguments.size, arguments.tile)?;
+                json!(cholesky::measure(&context, tiling, race.passes)?)
+            }
         };
         report["workload"] = json!(label);
         report["device"] = json!(device.name);

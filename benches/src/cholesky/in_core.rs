@@ -16,6 +16,8 @@ use prefetch_cli::cholesky::Source;
 const LOWER: c_int = 0;
 /// `CUDA_R_64F`.
 const DOUBLE: c_int = 1;
+/// The columns that are generated at once.
+const PANEL_COLUMNS: usize = 64;
 
 type Opaque = *mut c_void;
 
@@ -71,11 +73,15 @@ impl InCore {
 
     /// Copies the lower triangle to the device.
     pub fn load(&mut self, source: &Source) -> Result<()> {
-        let (size, mut column) = (self.size, vec![0.0; self.size]);
-        for j in 0..size {
-            source.fill(j..size, j..j + 1, &mut column[j..])?;
-            let mut target = self.matrix.slice_mut(j * size + j..(j + 1) * size);
-            self.stream.memcpy_htod(&column[j..], &mut target)?;
+        let (size, mut buffer) = (self.size, vec![0.0; self.size * PANEL_COLUMNS]);
+        for first in (0..size).step_by(PANEL_COLUMNS) {
+            let (rows, columns) = (first..size, first..size.min(first + PANEL_COLUMNS));
+            let panel = &mut buffer[..rows.len() * columns.len()];
+            source.fill(rows.clone(), columns.clone(), panel)?;
+            for (j, column) in columns.zip(panel.chunks(rows.len())) {
+                let mut target = self.matrix.slice_mut(j * size + first..(j + 1) * size);
+                self.stream.memcpy_htod(column, &mut target)?;
+            }
             self.stream.synchronize()?;
         }
         Ok(())

@@ -16,8 +16,6 @@ use serde::Serialize;
 use self::in_core::InCore;
 use crate::race::median;
 
-/// The first run also loads the libraries' kernels, and the median leaves it out.
-const RUNS: usize = 3;
 const MOST_RESIDUAL: f64 = 1e-13;
 
 #[derive(Debug, Serialize)]
@@ -39,11 +37,11 @@ pub struct Report {
 #[derive(Debug, Serialize)]
 struct Timing {
     seconds: Vec<f64>,
-    /// Of the median run.
+    /// Of the median of the passes after the first, which also loads the libraries' kernels.
     tflops: f64,
 }
 
-/// All but the timing is of the last run.
+/// All but the timing is of the last pass.
 #[derive(Debug, Serialize)]
 struct Tiled {
     #[serde(flatten)]
@@ -57,8 +55,8 @@ struct Tiled {
     corner: f64,
 }
 
-pub fn measure(context: &Arc<CudaContext>, size: usize, tile: usize) -> Result<Report> {
-    let tiling = Tiling::new(size, tile)?;
+pub fn measure(context: &Arc<CudaContext>, tiling: Tiling, passes: usize) -> Result<Report> {
+    let (size, tile) = (tiling.size(), tiling.tile());
     ensure!(tiling.across() >= 3, "--size must be over twice --tile, so that half holds a task");
     let (source, data_bytes) = (Source::random(size), tiling.size_bytes());
     let mut cholesky = Cholesky::new(context)?;
@@ -66,7 +64,7 @@ pub fn measure(context: &Arc<CudaContext>, size: usize, tile: usize) -> Result<R
     let mut tiled = |label, budget, policy| -> Result<Tiled> {
         let builder = Manager::builder(context).memory(Memory::Spill).policy(policy);
         let manager = builder.write_back(WriteBack::Optimistic).budget(budget).build()?;
-        let report = factor_tiles(&mut cholesky, &manager, &source, tiling)?;
+        let report = factor_tiles(&mut cholesky, &manager, &source, tiling, passes)?;
         eprintln!("  {label}: {report:?}");
         Ok(report)
     };
@@ -77,7 +75,8 @@ pub fn measure(context: &Arc<CudaContext>, size: usize, tile: usize) -> Result<R
     let half_auto = tiled("half, auto", data_bytes / 2, Policy::Auto)?;
 
     let libraries = cholesky.uses_libraries();
-    let in_core = libraries.then(|| factor_whole(context, &source, resident.corner)).transpose()?;
+    let in_core =
+        libraries.then(|| factor_whole(context, &source, resident.corner, passes)).transpose()?;
     let share_of = |other: &Timing| half_planned.timing.tflops / other.tflops;
     let (share_of_resident, share_of_in_core) =
         (share_of(&resident.timing), in_core.as_ref().map(share_of));
@@ -102,6 +101,7 @@ fn factor_tiles(
     manager: &Manager,
     source: &Source,
     tiling: Tiling,
+    passes: usize,
 ) -> Result<Tiled> {
     let stream = manager.context().new_stream()?;
     let mut seconds = Vec::new();
@@ -109,7 +109,7 @@ fn factor_tiles(
         let mut matrix = source.load(manager, &stream, tiling.tile(), || ())?;
         let before = manager.stats();
         seconds.push(time(manager.context(), || Ok(cholesky.factor(&mut matrix)?))?);
-        if seconds.len() == RUNS {
+        if seconds.len() == passes {
             break (matrix, before);
         }
     };
@@ -126,10 +126,15 @@ fn factor_tiles(
     })
 }
 
-fn factor_whole(context: &Arc<CudaContext>, source: &Source, corner: f64) -> Result<Timing> {
+fn factor_whole(
+    context: &Arc<CudaContext>,
+    source: &Source,
+    corner: f64,
+    passes: usize,
+) -> Result<Timing> {
     let mut in_core = InCore::new(context, source.size())?;
     let mut seconds = Vec::new();
-    for _ in 0..RUNS {
+    for _ in 0..passes {
         in_core.load(source)?;
         seconds.push(time(context, || in_core.factor())?);
         let found = in_core.corner()?;
@@ -149,7 +154,7 @@ fn time(context: &CudaContext, work: impl FnOnce() -> Result<()>) -> Result<f64>
 
 impl Timing {
     fn new(size: usize, seconds: Vec<f64>) -> Self {
-        let tflops = (size as f64).powi(3) / 3.0 / median(seconds.iter().copied()) / 1e12;
+        let tflops = (size as f64).powi(3) / 3.0 / median(seconds[1..].iter().copied()) / 1e12;
         Self { seconds, tflops }
     }
 }
@@ -168,7 +173,7 @@ mod tests {
         // SAFETY: as in `main`.
         unsafe { context.disable_event_tracking() };
 
-        let report = measure(&context, 150, 32)?;
+        let report = measure(&context, Tiling::new(150, 32)?, 2)?;
         assert_eq!((report.resident.to_device_bytes, report.resident.to_host_bytes), (0, 0));
         assert!(report.half_planned.to_host_bytes > 0 && report.half_auto.to_host_bytes > 0);
         Ok(simulator.check()?)

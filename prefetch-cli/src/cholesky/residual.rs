@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use cudarc::driver::CudaStream;
 use prefetch_kernels::cholesky::TiledMatrix;
+use rayon::prelude::*;
 
 use super::Source;
 use crate::Result;
@@ -12,6 +13,8 @@ use crate::Result;
 /// Up to this size the probes are the identity matrix, which makes the norms exact.
 const EXACT_SIZE: usize = 256;
 const RANDOM_PROBES: usize = 8;
+/// The rows of a product that one thread takes.
+const STRIP: usize = 64;
 
 impl Source {
     /// `‖A − L Lᵀ‖ / ‖A‖` in the Frobenius norm, where `A` is this matrix and `L` is `factor`.
@@ -97,20 +100,37 @@ impl Vectors {
             Side::AsIs => &tile.rows,
             Side::Transposed => &tile.columns,
         };
-        // A sum for each tile keeps the check's own rounding below what it measures.
-        let mut sums = vec![0.0; outputs.len() * width];
-        for (j, column) in tile.columns.clone().zip(tile.values.chunks_exact(tile.rows.len())) {
-            for (i, value) in tile.rows.clone().zip(column).filter(|&(i, _)| i >= j) {
+        let totals = &mut self.values[outputs.start * width..outputs.end * width];
+        totals.par_chunks_mut(STRIP * width).enumerate().for_each(|(strip, totals)| {
+            let first = outputs.start + strip * STRIP;
+            // A sum for each tile keeps the check's own rounding below what it measures.
+            let sums = tile.product(side, first..first + totals.len() / width, x);
+            totals.iter_mut().zip(sums).for_each(|(total, sum)| *total += sum);
+        });
+    }
+}
+
+impl Tile {
+    /// The rows `outputs` of its product with `x`.
+    fn product(&self, side: Side, outputs: Range<usize>, x: &Vectors) -> Vec<f64> {
+        let (rows, columns) = match side {
+            Side::AsIs => (&outputs, &self.columns),
+            Side::Transposed => (&self.rows, &outputs),
+        };
+        let mut sums = vec![0.0; outputs.len() * x.width];
+        for j in columns.clone() {
+            let column = &self.values[(j - self.columns.start) * self.rows.len()..];
+            for i in rows.start.max(j)..rows.end {
                 let (to, from) = match side {
                     Side::AsIs => (i, j),
                     Side::Transposed => (j, i),
                 };
-                let sums = &mut sums[(to - outputs.start) * width..][..width];
-                let x = &x.values[from * width..][..width];
+                let value = column[i - self.rows.start];
+                let sums = &mut sums[(to - outputs.start) * x.width..][..x.width];
+                let x = &x.values[from * x.width..][..x.width];
                 sums.iter_mut().zip(x).for_each(|(sum, x)| *sum += value * x);
             }
         }
-        let totals = self.values[outputs.start * width..].iter_mut();
-        totals.zip(sums).for_each(|(total, sum)| *total += sum);
+        sums
     }
 }

@@ -7,6 +7,7 @@ use cudarc::driver::CudaStream;
 use prefetch_core::Manager;
 use prefetch_io::Location;
 use prefetch_kernels::cholesky::{TiledMatrix, Tiling};
+use rayon::prelude::*;
 
 use super::npy::Npy;
 use crate::Result;
@@ -84,11 +85,12 @@ impl Source {
         match &self.0 {
             Origin::Npy(file) => values.copy_from_slice(&file.symmetric_block(rows, columns)?),
             Origin::Random { size } => {
-                for (column, values) in columns.zip(values.chunks_mut(rows.len().max(1))) {
+                let lines = values.par_chunks_mut(rows.len().max(1)).zip(columns);
+                lines.for_each(|(values, column)| {
                     for (row, value) in rows.clone().zip(values) {
                         *value = if row == column { *size as f64 } else { uniform(row, column) };
                     }
-                }
+                });
             }
         }
         Ok(())
