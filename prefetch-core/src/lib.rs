@@ -82,8 +82,8 @@ pub use prefetch_macros::prefetch;
 pub use self::chunked::{Chunked, ChunkedColumn, InStep, Overwritten, Table, in_step};
 pub use self::column::{
     AdoptError, Boolean, Buffer, Column, DataPrefetch, DataType, Date32, Decimal64, Decimal128,
-    DeviceVec, Element, FromValues, Guard, GuardMut, List, Nullable, Operand, Operands, Utf8, View,
-    ViewMut, mode,
+    DeviceVec, Element, FlatGuard, FromValues, Guard, GuardMut, List, Nullable, Operand, Operands,
+    Utf8, View, ViewMut, mode,
 };
 pub use self::driver::{Device, PoolUsage};
 pub use self::error::{Error, ParseError, Result};

@@ -1,6 +1,7 @@
 //! Columns in Arrow's layout, views of them, and the guards that hold those on the device.
 
 mod array;
+mod flattened;
 mod foreign;
 mod guard;
 mod nested;
@@ -21,6 +22,7 @@ use cudarc::driver::sys::CUdeviceptr;
 use cudarc::driver::{CudaStream, ValidAsZeroBits};
 
 pub(crate) use self::array::{Array, Region};
+pub use self::flattened::FlatGuard;
 pub use self::foreign::AdoptError;
 pub use self::guard::{DataPrefetch, Guard, GuardMut};
 pub use self::operand::{Operand, Operands};
