@@ -1,6 +1,7 @@
 //! Redirects each `launch_builder` to the builder that takes columns, and marks the arguments that
 //! are not listed, so that the compiler refuses a column among them.
 
+use proc_macro2::TokenTree;
 use quote::{ToTokens, quote_spanned};
 use syn::ext::IdentExt;
 use syn::spanned::Spanned;
@@ -102,6 +103,14 @@ impl VisitMut for Rewriter<'_> {
     fn visit_expr_mut(&mut self, value: &mut Expr) {
         match value {
             Expr::MethodCall(call) => self.method_call(call),
+            Expr::Call(call) if scope::is_launch_by_path(call) => {
+                // As a receiver, an `Arc` is not coerced to the bare stream, which is dearer to
+                // launch on. The path stays, so that its import is still used.
+                let (path, stream, function) = (&call.func, &call.args[0], &call.args[1]);
+                let method = Ident::new("launch_builder", path.span());
+                *value = parse_quote!((#path, #stream).1.#method(#function));
+                self.visit_expr_mut(value);
+            }
             Expr::Call(call) => {
                 let outer = self.enter_call(call.args.iter().collect());
                 visit_mut::visit_expr_call_mut(self, call);
@@ -153,9 +162,11 @@ impl VisitMut for Rewriter<'_> {
     fn visit_macro_mut(&mut self, call: &mut Macro) {
         let Some(written) = scope::macro_arguments(call) else { return };
         let mut arguments = written.clone();
-        arguments.iter_mut().for_each(|argument| self.visit_expr_mut(argument));
-        if arguments != written {
-            call.tokens = arguments.into_token_stream();
+        self.visit_expr_mut(&mut arguments);
+        if arguments != written
+            && let Some(TokenTree::Group(array)) = arguments.into_token_stream().into_iter().next()
+        {
+            call.tokens = array.stream();
         }
     }
 

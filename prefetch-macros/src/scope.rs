@@ -1,9 +1,9 @@
 //! Which expressions are listed, and which are launch builders, as far as syntax can tell.
 
 use proc_macro2::{TokenStream, TokenTree};
-use syn::punctuated::Punctuated;
+use quote::quote;
 use syn::visit::{self, Visit};
-use syn::{Expr, Ident, Macro, Pat, PatIdent, PatTuple, Stmt, Token, UnOp};
+use syn::{Expr, ExprCall, Ident, Macro, Pat, PatIdent, PatTuple, Stmt, Type, UnOp};
 
 /// What is known of a value, and so of each name that is bound to a part of it.
 #[derive(Clone, Copy, Default)]
@@ -113,6 +113,7 @@ impl<'a> Scope<'a> {
         let ends_in_builder = |block: &syn::Block| matches!(block.stmts.last(), Some(Stmt::Expr(tail, None)) if self.is_builder(tail));
         match bare(value) {
             Expr::MethodCall(call) if call.method == "launch_builder" => true,
+            Expr::Call(call) => is_launch_by_path(call),
             Expr::MethodCall(call)
                 if call.method == "arg" || call.method == "record_kernel_launch" =>
             {
@@ -193,7 +194,7 @@ pub fn any_within(value: &Expr, test: &dyn Fn(&Expr) -> bool) -> bool {
 
         fn visit_macro(&mut self, call: &Macro) {
             match macro_arguments(call) {
-                Some(arguments) => arguments.iter().for_each(|part| self.visit_expr(part)),
+                Some(arguments) => self.visit_expr(&arguments),
                 None => self.1 |= names_in(call.tokens.clone()).iter().any(self.0),
             }
         }
@@ -203,9 +204,22 @@ pub fn any_within(value: &Expr, test: &dyn Fn(&Expr) -> bool) -> bool {
     search.1
 }
 
-/// The arguments of a macro such as `assert!` or `vec!`, if they are expressions.
-pub fn macro_arguments(call: &Macro) -> Option<Punctuated<Expr, Token![,]>> {
-    call.parse_body_with(Punctuated::parse_terminated).ok()
+/// Whether it is `CudaStream::launch_builder(stream, f)`. Under any other name it may be the user's.
+pub fn is_launch_by_path(call: &ExprCall) -> bool {
+    let Expr::Path(function) = &*call.func else { return false };
+    let owner = function.qself.iter().filter_map(|qualified| match &*qualified.ty {
+        Type::Path(owner) => Some(&owner.path),
+        _ => None,
+    });
+    let names = owner.chain([&function.path]).flat_map(|path| &path.segments);
+    call.args.len() == 2
+        && names.rev().take(2).map(|name| &name.ident).eq(&["launch_builder", "CudaStream"])
+}
+
+/// The arguments of a macro such as `assert!` or `vec!` as an array, `[a, b]` or `[a; n]`, if they
+/// are expressions.
+pub fn macro_arguments(Macro { tokens, .. }: &Macro) -> Option<Expr> {
+    syn::parse2(quote!([#tokens])).ok()
 }
 
 fn names_in(tokens: TokenStream) -> Vec<Expr> {

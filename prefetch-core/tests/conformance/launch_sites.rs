@@ -138,6 +138,67 @@ fn a_launch_can_have_more_arguments_than_are_kept_inline() {
     });
 }
 
+#[test]
+#[prefetch(value, length)]
+fn launches_in_both_halves_of_a_repeated_vec() {
+    on_each_memory(2 * BYTES, |rig| {
+        let (mut value, mut length, fill) = (rig.column(0)?, rig.column(0)?, rig.kernel("fill"));
+        let stream = &rig.stream;
+        // SAFETY: these are the kernel's parameters, at each launch.
+        let timings = unsafe {
+            vec![
+                stream
+                    .launch_builder(&fill)
+                    .arg(&mut value)
+                    .arg(&4u32)
+                    .arg(&N)
+                    .launch(grid(N))?
+                    .is_some();
+                stream
+                    .launch_builder(&fill)
+                    .arg(&mut length)
+                    .arg(&5u32)
+                    .arg(&N)
+                    .launch(grid(N))
+                    .map(|_| 3)?
+            ]
+        };
+        assert_eq!(timings, [false; 3]);
+        assert_eq!(value.to_vec(stream)?, count_from(4, ROWS));
+        assert_eq!(length.to_vec(stream)?, count_from(5, ROWS));
+        Ok(())
+    });
+}
+
+#[test]
+#[prefetch(sums, terms)]
+fn launch_builder_may_be_called_by_its_path() {
+    use cudarc::driver::CudaStream; // Only the launches use this import.
+    mod own {
+        pub fn launch_builder(a: u32, b: u32) -> u32 {
+            a + b
+        }
+    }
+    on_each_memory(2 * BYTES, |rig| {
+        let (mut sums, terms, add) = (rig.column(0)?, rig.column(1)?, &rig.kernel("add"));
+        let (n, bare) = (own::launch_builder(N, 0), &*rig.stream);
+        // SAFETY: these are the kernel's parameters, at each launch.
+        unsafe {
+            let mut stored = CudaStream::launch_builder(&rig.stream, add);
+            stored.arg(&mut sums).arg(&terms).arg(&n).launch(grid(n))?;
+            <CudaStream>::launch_builder(bare, add)
+                .arg(&mut sums)
+                .arg(&terms)
+                .arg(&n)
+                .launch(grid(n))?;
+            let mut stored = cudarc::driver::CudaStream::launch_builder(bare, add);
+            stored.arg(&mut sums).arg(&terms).arg(&n).launch(grid(n))?;
+        }
+        assert_eq!(sums.slice(..2).to_vec(&rig.stream)?, [3, 1 + 3 * 2]);
+        Ok(())
+    });
+}
+
 #[renamed::prefetch(out, crate = renamed)]
 async fn fill_later<T: Element>(rig: &Rig, first: T, out: &mut Column<T>) -> Result<bool> {
     let (fill, n) = (rig.kernel("fill"), std::future::ready(N).await);
