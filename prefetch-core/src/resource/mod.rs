@@ -56,7 +56,7 @@ pub use self::prefetching::Prefetching;
 pub use self::statistics::{Counts, Scope, Statistics};
 pub(crate) use self::supply::{HostMemory, Supply};
 pub use self::tracking::{LiveAllocation, Tracking};
-use crate::{Error, Result, driver};
+use crate::{Error, Memory, Result, driver};
 
 /// Every address that a [`Resource`] returns is a multiple of this.
 pub const ALIGNMENT: usize = 256;
@@ -136,6 +136,30 @@ fn check_stream(context: &CudaContext, stream: &CudaStream) -> Result<()> {
 pub(crate) fn record_failure(context: &CudaContext, outcome: Result<()>) {
     if let Err(Error::Driver(error)) = outcome {
         context.record_err::<()>(Err(error));
+    }
+}
+
+impl Memory {
+    /// A budget counts each buffer as its size rounded up to a multiple of this many bytes.
+    ///
+    /// # Examples
+    /// ```
+    /// use prefetch_core::{Column, Manager};
+    ///
+    /// # let sim = prefetch_sim::Simulator::new().unwrap();
+    /// # let (ctx, stream) = (sim.context(), sim.context().new_stream()?);
+    /// let manager = Manager::builder(&ctx).build()?;
+    /// let _one_byte = Column::<u8>::zeros(&manager, &stream, 1)?;
+    /// assert_eq!(manager.stats().device_bytes, manager.memory().granule() as u64);
+    /// # Ok::<(), prefetch_core::Error>(())
+    /// ```
+    pub fn granule(self) -> usize {
+        match self {
+            // What the driver's pool aligns and pads allocations to.
+            Self::Spill | Self::Device => 512,
+            // The driver moves it by pages, and a budget that counted less would overfill the GPU.
+            Self::Managed => page_bytes(),
+        }
     }
 }
 

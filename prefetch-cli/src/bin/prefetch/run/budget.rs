@@ -2,6 +2,7 @@
 
 use prefetch_core::{Device, Memory, Settings};
 
+use crate::Result;
 use crate::args::RunArgs;
 
 /// Generated data is there to show spilling, so by default it does not fit.
@@ -15,20 +16,23 @@ pub struct Needs {
     pub launch_bytes: usize,
 }
 
-/// `None` leaves the choice to the library.
-pub fn choose(
-    args: &RunArgs,
-    settings: &Settings,
-    memory: Memory,
-    device: &Device,
-    needs: Needs,
-) -> Option<usize> {
-    if let Some(size) = args.budget {
-        return Some(size.resolve(device.total_bytes));
-    }
+/// `--memory`, or else the settings' choice.
+pub fn memory(args: &RunArgs) -> Result<Memory> {
+    Ok(args.memory.unwrap_or(Settings::from_env()?.memory()))
+}
+
+/// The budget of a run with these needs. A workload may ask beforehand, to shape its data by it.
+pub fn choose(args: &RunArgs, device: &Device, needs: Needs) -> Result<usize> {
+    let limit = Settings::from_env()?.budget();
     let spills_by_default =
-        args.input.is_none() && settings.budget().is_none() && memory != Memory::Device;
-    let ratio = args.oversubscribe.or(spills_by_default.then_some(DEFAULT_RATIO))?;
-    let share = (needs.data_bytes as f64 / ratio) as usize;
-    Some(share.max(needs.launch_bytes).min(device.default_budget()))
+        args.input.is_none() && limit.is_none() && memory(args)? != Memory::Device;
+    let ratio = args.oversubscribe.or(spills_by_default.then_some(DEFAULT_RATIO));
+    Ok(match (args.budget, ratio, limit) {
+        (Some(size), ..) | (None, None, Some(size)) => size.resolve(device.total_bytes),
+        (None, Some(ratio), _) => {
+            let share = (needs.data_bytes as f64 / ratio) as usize;
+            share.max(needs.launch_bytes).min(device.default_budget())
+        }
+        (None, None, None) => device.default_budget(),
+    })
 }

@@ -2,11 +2,11 @@
 
 use prefetch_cli::cholesky::Source;
 use prefetch_cli::{Answer, Value};
-use prefetch_core::{Bytes, Manager, Memory, Tier};
+use prefetch_core::{Bytes, Manager, Tier};
 use prefetch_io::Location;
 use prefetch_kernels::cholesky::{Cholesky, Tiling};
 
-use super::budget::Needs;
+use super::budget::{self, Needs};
 use super::job::{Job, Outcome};
 use super::progress;
 use super::report::Report;
@@ -69,8 +69,7 @@ fn open(args: &RunArgs) -> Result<Source> {
 }
 
 fn needs(args: &RunArgs, tiling: Tiling) -> Result<Needs> {
-    // What the budget counts each tile up to.
-    let granule = if Job::memory(args)? == Memory::Managed { 4096 } else { 512 };
+    let granule = budget::memory(args)?.granule();
     let size = |(row, column)| {
         (tiling.span(row).len() * tiling.span(column).len() * size_of::<f64>())
             .next_multiple_of(granule)
@@ -85,7 +84,7 @@ fn default_tiling(target: &Target, args: &RunArgs, size: usize) -> Result<Tiling
     // A giant matrix has larger ones, since only so many may lie across.
     let mut tiling = Tiling::new(size, usual).or_else(|_| Tiling::new(size, 1 << 15))?;
     while tiling.tile() > 128
-        && Job::budget(target, args, needs(args, tiling)?)? < 12 * tiling.tile_bytes()
+        && budget::choose(args, &target.device, needs(args, tiling)?)? < 12 * tiling.tile_bytes()
         && let Ok(finer) = Tiling::new(size, tiling.tile() / 2)
     {
         tiling = finer;

@@ -31,33 +31,15 @@ pub struct Outcome {
 
 impl<'a> Job<'a> {
     pub fn start(target: &'a Target, args: &'a RunArgs, needs: Needs) -> Result<Self> {
-        let settings = Settings::from_env()?;
-        let memory = Self::memory(args)?;
-        let mut builder = Manager::builder(&target.context).memory(memory).policy(args.policy);
-        if let Some(bytes) = budget::choose(args, settings, memory, &target.device, needs) {
-            builder = builder.budget(bytes);
-        }
-        let manager = builder.build()?;
+        let (memory, bytes) = (budget::memory(args)?, budget::choose(args, &target.device, needs)?);
+        let builder = Manager::builder(&target.context).memory(memory).budget(bytes);
+        let manager = builder.policy(args.policy).build()?;
         // The driver pages only when the card is full, so a larger one would hide all the paging.
         if let (Some(simulator), Memory::Managed) = (&target.simulator, memory) {
             simulator.set_capacity(manager.budget());
         }
         let stream = target.context.new_stream().map_err(prefetch_core::Error::from)?;
         Ok(Self { manager, stream, target, args })
-    }
-
-    /// The memory that [`start`](Self::start) would choose.
-    pub fn memory(args: &RunArgs) -> Result<Memory> {
-        Ok(args.memory.unwrap_or(Settings::from_env()?.memory()))
-    }
-
-    /// The budget that [`start`](Self::start) would give, for a workload to shape its data by.
-    pub fn budget(target: &Target, args: &RunArgs, needs: Needs) -> Result<usize> {
-        let (settings, device) = (Settings::from_env()?, &target.device);
-        let memory = Self::memory(args)?;
-        let limit = settings.budget().map(|limit| limit.resolve(device.total_bytes));
-        let chosen = budget::choose(args, settings, memory, device, needs).or(limit);
-        Ok(chosen.unwrap_or_else(|| device.default_budget()))
     }
 
     /// Starts to measure, once the copies still queued are done: they belong to loading.
