@@ -9,13 +9,14 @@ use std::time::Instant;
 use parking_lot::Mutex;
 use serde::Serialize;
 
+use super::parse::VERSION;
 use crate::{Error, Result};
 
 #[derive(Serialize)]
 #[serde(tag = "op", rename_all = "snake_case")]
 pub(super) enum Line<'a> {
     Trace {
-        version: u32,
+        version: u64,
     },
     Manager(&'a Setup),
     Alloc {
@@ -136,7 +137,7 @@ impl TraceFile {
         let (path, file, created) = (path.into(), Some(file), Instant::now());
         let (latest, managers, buffers, launches) = Default::default();
         let mut trace = Self { path, file, created, latest, managers, buffers, launches };
-        trace.write(&Line::Trace { version: 1 });
+        trace.write(&Line::Trace { version: VERSION });
         Ok(Arc::new(Mutex::new(trace)))
     }
 

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{Cause, Event, Operand, Trace};
 use crate::planner::{Access, Span};
 
-/// The newest version of the format that this can read.
+/// The version of the format that is written, and the newest that can be read.
 pub(super) const VERSION: u64 = 1;
 
 const LISTS: [(&str, Access); 3] =

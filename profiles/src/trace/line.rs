@@ -1,4 +1,7 @@
 //! The lines of a trace, as far as a report needs them. `docs/traces.md` has the format.
+//!
+//! These are not core's types, because a reader must take more than core writes: any program's
+//! trace, with fields that are missing or null, and `op`s from a later release.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader};
