@@ -7,7 +7,12 @@ set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
-export CARGO_TARGET_DIR="$root/target/install" CUDA_VISIBLE_DEVICES='' PREFETCH_ALLOW_MANAGED=0
+export CUDA_VISIBLE_DEVICES='' PREFETCH_ALLOW_MANAGED=0
+# Each dependency whose features are the same is reused from the workspace's build.
+export CARGO_BUILD_BUILD_DIR="${CARGO_TARGET_DIR:-$root/target}" CARGO_TARGET_DIR="$work/target"
+# That is the profile which the workspace gives its dependencies. For this project's crates it is
+# quicker than their usual one, and keeps the clone's builds from replacing the workspace's.
+export CARGO_PROFILE_DEV_OPT_LEVEL=0 CARGO_PROFILE_DEV_DEBUG=false
 git clone --quiet "$root" "$work/prefetch"
 url="file://$work/prefetch"
 
@@ -20,9 +25,6 @@ run_example() {
 [package]
 name = "user"
 edition = "2024"
-
-[profile.dev]
-debug = false
 
 [dependencies]
 cudarc = { version = "0.19", default-features = false, features = ["cuda-12080"] }
