@@ -10,9 +10,8 @@ trap 'rm -rf "$work"' EXIT
 export CUDA_VISIBLE_DEVICES='' PREFETCH_ALLOW_MANAGED=0
 # Each dependency whose features are the same is reused from the workspace's build.
 export CARGO_BUILD_BUILD_DIR="${CARGO_TARGET_DIR:-$root/target}" CARGO_TARGET_DIR="$work/target"
-# That is the profile which the workspace gives its dependencies. For this project's crates it is
-# quicker than their usual one, and keeps the clone's builds from replacing the workspace's.
-export CARGO_PROFILE_DEV_OPT_LEVEL=0 CARGO_PROFILE_DEV_DEBUG=false
+# The workspace gives its dependencies this profile, which is also the quickest for its own crates.
+export CARGO_PROFILE_DEV_OPT_LEVEL=0 CARGO_PROFILE_DEV_DEBUG=false CARGO_INCREMENTAL=0
 git clone --quiet "$root" "$work/prefetch"
 url="file://$work/prefetch"
 
@@ -55,7 +54,11 @@ $patches"
 }
 
 install_command() {
-    cargo install --quiet --debug --locked --git "$url" --root "$work" prefetch-cli
+    # Cargo takes its checkouts for unchanging, and would install an earlier commit's build. What a
+    # wrapper builds is kept apart, so one with a new path has this project's crates built again.
+    ln -s "$(command -v env)" "$work/env"
+    RUSTC_WORKSPACE_WRAPPER="$work/env" \
+        cargo install --quiet --debug --locked --git "$url" --root "$work" prefetch-cli
     "$work/bin/prefetch" run q6 --scale 0.01 --device sim
 }
 
