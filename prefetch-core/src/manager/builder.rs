@@ -11,7 +11,7 @@ use super::audit::Audit;
 use super::{Manager, Shared, State};
 use crate::backend::{self, Backend, ManagedSource, Recycler, Spill, Store};
 use crate::planner::Planner;
-use crate::resource::{Kind, Managed, Resource, page_bytes};
+use crate::resource::{Kind, Managed, Resource};
 use crate::settings::OwnSwitch;
 use crate::sync::Mutex;
 use crate::tier::{Disk, HostPool, HostTier, LEAST_LIMIT, system};
@@ -20,9 +20,6 @@ use crate::{
     Bytes, Device, Error, Key, Memory, Policy, Result, Settings, Size, StatsLevel, Switch,
     WriteBack,
 };
-
-/// What the driver's pool aligns and pads allocations to, which the budget must count.
-const GRANULE: usize = 512;
 
 /// Builds a [`Manager`]. What is not set here comes from the environment; see [`Settings`].
 #[derive(Clone, Debug)]
@@ -186,10 +183,9 @@ impl ManagerBuilder {
             self.resources.managed = Some(Arc::new(Managed::new(&self.context)?));
         }
         let stats_level = self.stats_level.unwrap_or(settings.stats_level());
-        let (mut managed, mut planner) = (None, Planner::new(budget, GRANULE, self.policy));
+        let (mut managed, mut planner) =
+            (None, Planner::new(budget, memory.granule(), self.policy));
         let backend = if memory == Memory::Managed {
-            // The driver moves it by pages, and a budget that counted less would overfill the GPU.
-            planner = Planner::new(budget, page_bytes(), self.policy);
             let source = ManagedSource::new(&self.context, self.resources.managed.take())?;
             Backend::Managed(backend::Managed::new(managed.insert(source)))
         } else {
