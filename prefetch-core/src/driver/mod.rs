@@ -8,6 +8,7 @@ mod capture;
 mod device;
 mod library;
 mod pool;
+mod register;
 mod shape;
 
 use std::ffi::c_int;
@@ -23,6 +24,7 @@ pub use self::device::Device;
 use self::library::OPTIONAL;
 pub(crate) use self::pool::Pool;
 pub use self::pool::PoolUsage;
+pub(crate) use self::register::{can_register, register, unregister};
 pub(crate) use self::shape::would_launch;
 
 type Result<T> = std::result::Result<T, DriverError>;

@@ -32,6 +32,7 @@ pub(crate) mod pinned;
 mod plain;
 mod pool;
 mod prefetching;
+mod registered;
 pub(crate) mod slabs;
 mod statistics;
 mod supply;

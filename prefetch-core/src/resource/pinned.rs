@@ -1,13 +1,14 @@
-//! Page-locked host memory, straight from the driver.
+//! Page-locked host memory.
 
 use cudarc::driver::sys::CUdeviceptr;
 use cudarc::driver::{CudaContext, CudaStream, result};
 
-use super::{Kind, Resource};
+use super::{Kind, Resource, registered};
 use crate::Result;
 
-/// Pinned host memory from `cuMemHostAlloc`. It is not write-combined, so the CPU reads it at full
-/// speed. Each free blocks until its stream is idle.
+/// Pinned host memory: from `cuMemHostAlloc`, or for a large request, huge pages given to
+/// `cuMemHostRegister`. It is not write-combined, so the CPU reads it at full speed. Each free blocks
+/// until its stream is idle.
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct Pinned;
@@ -19,7 +20,7 @@ impl Pinned {
     }
 }
 
-// SAFETY: the driver's allocations are aligned and distinct, and a free first waits for its stream.
+// SAFETY: the allocations are aligned and distinct, and a free first waits for its stream.
 unsafe impl Resource for Pinned {
     fn kind(&self) -> Kind {
         Kind::Pinned
@@ -42,6 +43,9 @@ unsafe impl Resource for Pinned {
 /// Memory that may be used at once. `bytes` is not 0.
 pub fn allocate_now(context: &CudaContext, bytes: usize) -> Result<CUdeviceptr> {
     context.bind_to_thread()?;
+    if let Some(address) = registered::allocate(context, bytes) {
+        return Ok(address);
+    }
     // SAFETY: a context is current, and nothing is promised of the contents.
     match unsafe { result::malloc_host(bytes, 0) } {
         Ok(start) => Ok(start.expose_provenance() as CUdeviceptr),
@@ -54,5 +58,7 @@ pub fn allocate_now(context: &CudaContext, bytes: usize) -> Result<CUdeviceptr> 
 pub unsafe fn free_now(context: &CudaContext, address: CUdeviceptr) -> Result<()> {
     context.bind_to_thread()?;
     // SAFETY: the caller vouches that nothing uses it.
-    Ok(unsafe { result::free_host(address as *mut _) }?)
+    unsafe {
+        registered::free(address).unwrap_or_else(|| Ok(result::free_host(address as *mut _)?))
+    }
 }

@@ -1,4 +1,4 @@
-//! Host memory for spilled data, never more than the limit. Pinning fresh pages costs over twenty
+//! Host memory for spilled data, never more than the limit. Pinning fresh pages costs several
 //! times a copy into them, so they are taken in slabs and reused.
 
 use std::alloc::{self, Layout};
