@@ -1,5 +1,6 @@
 //! What can go wrong. Each message says what was asked, what was there, and what to change.
 
+use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -89,9 +90,9 @@ pub enum Error {
 
     /// Data could not be spilled to the disk. It is still where it was.
     #[error(
-        "cannot spill to the disk at {}: {cause}; make room there, or set PREFETCH_SPILL_DIR to \
-         another folder, or raise PREFETCH_HOST_LIMIT",
-        .folder.display()
+        "cannot spill to the disk at {}: {cause}; {}",
+        .folder.display(),
+        disk_advice(.cause)
     )]
     #[non_exhaustive]
     Disk {
@@ -160,5 +161,17 @@ pub struct ParseError {
 impl ParseError {
     pub(crate) fn new(value: &str, expected: impl Into<String>) -> Self {
         Self { value: value.to_owned(), expected: expected.into() }
+    }
+}
+
+fn disk_advice(cause: &std::io::Error) -> &'static str {
+    match (cause.kind(), cause.raw_os_error()) {
+        (ErrorKind::QuotaExceeded, None) => "raise PREFETCH_DISK_LIMIT or PREFETCH_HOST_LIMIT",
+        (ErrorKind::NotFound | ErrorKind::NotADirectory | ErrorKind::PermissionDenied, _) => {
+            "set PREFETCH_SPILL_DIR to a folder that you can write to"
+        }
+        _ => {
+            "make room there, or set PREFETCH_SPILL_DIR to another folder, or raise PREFETCH_HOST_LIMIT"
+        }
     }
 }

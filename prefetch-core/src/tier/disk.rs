@@ -117,6 +117,7 @@ impl Disk {
             }
             system::bypass_cache(&file);
             let limit = self.limit.map_or(space.free / 4 * 3, |limit| limit.resolve(space.total));
+            let limit = limit.min(system::largest_file());
             // The allocator refuses an empty range, and no extent fits in one byte.
             let books = Mutex::new((RangeAllocator::new(0..limit.max(1)), Usage::default()));
             Ok(Arc::new(SpillFile { file, folder: folder.clone(), limit, books }))
@@ -130,7 +131,10 @@ impl SpillFile {
         let (free, usage) = &mut *self.books.lock();
         let Ok(range) = free.allocate_range(bytes.next_multiple_of(size_of::<Sector>())) else {
             let (used, limit) = (Bytes(usage.used_bytes), Bytes(self.limit));
-            let cause = format!("{used} of its {limit} limit (PREFETCH_DISK_LIMIT) is in use");
+            let cause = match self.limit {
+                0 => "host memory is full, and the disk limit is 0".into(),
+                _ => format!("{used} of its {limit} limit is in use"),
+            };
             return Err(failure(&self.folder, io::Error::new(io::ErrorKind::QuotaExceeded, cause)));
         };
         usage.used_bytes += range.len();

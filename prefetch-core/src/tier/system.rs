@@ -83,6 +83,19 @@ pub fn disk(_file: &File) -> io::Result<(Space, bool)> {
     Ok((Space::UNKNOWN, false))
 }
 
+/// What `ulimit -f` allows. A write past it would kill the process.
+pub fn largest_file() -> usize {
+    #[cfg(target_os = "linux")]
+    {
+        let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+        // SAFETY: the call only fills the struct.
+        if unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) } == 0 {
+            return limit.rlim_cur.try_into().unwrap_or(usize::MAX);
+        }
+    }
+    usize::MAX
+}
+
 /// Keeps a file out of the page cache, where it would take the memory that it is meant to free.
 /// Not every file system can.
 pub fn bypass_cache(_file: &File) {
