@@ -10,9 +10,10 @@ use super::pin::Call;
 use super::{Allocation, Pin};
 use crate::backend::Stall;
 use crate::driver::{self, Toward};
-use crate::planner::{Access, Refusal, Span};
+use crate::planner::{Access, Action, Move, Refusal, Span};
 use crate::resource::{HostMemory, Kind};
 use crate::settings::Key;
+use crate::trace::Recorder;
 use crate::{Bytes, Error, Memory, Result};
 
 pub(super) const SITE: &str = "allocate";
@@ -67,12 +68,7 @@ impl Allocation {
             match contents {
                 Contents::Unspecified | Contents::Adopted(_) => {}
                 Contents::Zeros => zero(&call.pins, stream)?,
-                Contents::Copy(bytes) => {
-                    let (device, host) = (call.pins[0].start(), bytes.as_ptr().cast_mut().cast());
-                    // SAFETY: both ranges are whole, and the borrow outlasts the copy.
-                    unsafe { driver::copy(Toward::Device, device, host, bytes.len(), stream) }?;
-                    stream.synchronize()?;
-                }
+                Contents::Copy(bytes) => self.upload(bytes, &call.pins[0], stream)?,
             }
             if manager.0.memory == Memory::Device {
                 // `device` memory is `spill` memory with a pin that is never released.
@@ -83,6 +79,26 @@ impl Allocation {
             Ok(true)
         });
         manager.conclude(call, filled)
+    }
+
+    /// Fills the buffer straight from the user's memory. With `device` memory that is no load.
+    fn upload(&self, bytes: &[MaybeUninit<u8>], pin: &Pin, stream: &CudaStream) -> Result<()> {
+        let shared = &self.manager().0;
+        let is_load = shared.memory != Memory::Device;
+        let recorder = shared.recorder.as_deref().filter(|_| is_load);
+        let host = bytes.as_ptr().cast_mut().cast();
+        // SAFETY: both ranges are whole, and the borrow outlasts the copy.
+        let copy =
+            || unsafe { driver::copy(Toward::Device, pin.start(), host, bytes.len(), stream) };
+        Recorder::transfer(recorder, (Toward::Device, bytes.len(), true), stream, copy)?;
+        stream.synchronize()?;
+        if is_load {
+            shared.state.lock().planner.count_upload(bytes.len());
+        }
+        let load =
+            Move { action: Action::Load, buffer: self.id, block: pin.block, span: pin.used.span };
+        recorder.into_iter().for_each(|recorder| recorder.moved(load));
+        Ok(())
     }
 
     /// `draws` is false if an attempt on the device has drawn on this thread's reservation already.

@@ -185,6 +185,11 @@ impl Planner {
         Ok((fill, blocks[0]))
     }
 
+    /// Counts bytes that a new buffer was filled with from the user's memory.
+    pub fn count_upload(&mut self, bytes: usize) {
+        self.traffic.to_device_bytes = self.traffic.to_device_bytes.saturating_add(bytes as u64);
+    }
+
     /// Forgets a buffer, pinned or not, and writes nothing back.
     pub fn free<M: Mover>(&mut self, id: BufferId, mover: &mut M) -> Result<(), M::Error> {
         let mut outcome = Ok(());

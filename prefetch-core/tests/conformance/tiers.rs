@@ -245,3 +245,26 @@ fn pessimism_saves_every_write_of_a_loop_and_a_guards_once_it_is_dropped() {
         },
     );
 }
+
+#[test]
+fn a_column_of_several_large_pages_goes_through_pinned_memory_and_back() {
+    let values = count_from(3, 5 << 20);
+    run(&[Memory::Spill], 32 << 20, |rig| {
+        let mut column = Column::<u32>::zeros(&rig.manager, &rig.stream, values.len())?;
+        rig.stream.memcpy_htod(&values, &mut column.data_prefetch_mut(&rig.stream)?)?;
+        for tier in [Tier::Host, Tier::Device] {
+            rig.manager.move_to(&column, tier)?;
+            assert!(column.to_vec(&rig.stream)? == values);
+        }
+        assert_eq!(rig.manager.stats().pageable_bytes, 0);
+        Ok(())
+    });
+}
+
+#[test]
+fn an_upload_that_is_too_large_for_the_host_tier_counts_as_a_load() {
+    tiered(2, 1, |rig| {
+        assert_eq!(rig.moved(|| rig.column(0).map(drop))?, (BYTES, 0));
+        Ok(())
+    });
+}
