@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use cudarc::driver::{CudaContext, CudaFunction, CudaModule, CudaStream, LaunchConfig};
 use cudarc::nvrtc::{Ptx, compile_ptx};
+use parking_lot::Mutex;
 use prefetch_core::{
     Column, Manager, ManagerBuilder, Memory, Result, Switch, Tier, View, ViewMut, mode, prefetch,
 };
@@ -59,6 +60,9 @@ pub fn run_with(
     settings: impl Fn(ManagerBuilder) -> ManagerBuilder,
     test: impl Fn(&Rig) -> Result<()>,
 ) {
+    // A GPU's tests share its context, and one that synchronises that would break another's capture.
+    static TURN: Mutex<()> = Mutex::new(());
+    let _turn = on_gpu().then(|| TURN.lock());
     for &memory in memories.iter().filter(|&&memory| !(on_gpu() && memory == Memory::Managed)) {
         for (seed, switch) in [(1, Switch::default()), (2, Switch::OFF)] {
             println!("{memory} memory, CUDF_PREFETCH={switch}");
