@@ -86,7 +86,9 @@ impl LocalFile {
             Ok(registered) => Ok(Some(registered)),
             Err(_) if self.switch == CuFile::Auto => Ok(None),
             Err(cause) => {
-                let problem = format!("is refused by cuFile ({cause}); set PREFETCH_CUFILE=auto");
+                let problem = format!(
+                    "is refused by cuFile ({cause}); cufile.log says why, and PREFETCH_CUFILE=auto does without it"
+                );
                 Err(Error::invalid(&self.path, problem))
             }
         }
