@@ -6,6 +6,7 @@ answered by a line with the time and the totals of its passes.
 """
 
 import ctypes
+import fcntl
 import json
 import sys
 import time
@@ -129,6 +130,7 @@ def run(columns: list[Column], job: Json) -> list[Json]:
 
 def main() -> None:
     """Serve jobs until standard input ends."""
+    fcntl.fcntl(sys.stdin, fcntl.F_SETPIPE_SZ, 1 << 20)
     columns = [read_column(shape) for shape in json.loads(sys.stdin.buffer.readline())]
     print([], flush=True)
     originals: list[torch.Tensor] = []

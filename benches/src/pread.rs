@@ -20,6 +20,7 @@ use crate::link::Link;
 const TRIALS: usize = 5;
 /// What each of the baseline's reads takes, as ours do.
 const PIECE_BYTES: usize = 4 << 20;
+const PIECE_WORDS: usize = PIECE_BYTES / size_of::<u64>();
 
 /// Rates are in bytes a second, and are each the best of the trials, as the link's is.
 #[derive(Debug, Serialize)]
@@ -54,7 +55,10 @@ pub fn measure(context: &Arc<CudaContext>, budget: usize) -> Result<Report> {
         let (read, column) = file.pread(0, column).wait();
         let seconds = start.elapsed().as_secs_f64();
         read?;
-        check(&column.to_vec(&stream)?)?;
+        let piece = |first: usize| {
+            check(&column.slice(first..words.min(first + PIECE_WORDS)).to_vec(&stream)?, first)
+        };
+        (0..words).into_par_iter().step_by(PIECE_WORDS).try_for_each(piece)?;
         Ok(seconds)
     };
     let staged = Files::builder().cufile(CuFile::Off).build()?;
@@ -77,7 +81,7 @@ pub fn measure(context: &Arc<CudaContext>, budget: usize) -> Result<Report> {
         pool.install(|| pieces.try_for_each(read))?;
         Ok(start.elapsed().as_secs_f64())
     })?;
-    check(&host)?;
+    check(&host, 0)?;
     let of_ceiling = pread / link.min(to_host);
     Ok(Report { bytes, threads, link, to_host, pread, of_ceiling, pread_cufile })
 }
@@ -92,8 +96,9 @@ fn counting_file(words: usize) -> Result<NamedTempFile> {
     Ok(file)
 }
 
-fn check(words: &[u64]) -> Result<()> {
-    ensure!(words.iter().zip(0..).all(|(&word, index)| word == index), "wrong bytes were read");
+fn check(words: &[u64], first: usize) -> Result<()> {
+    let mut numbered = words.iter().zip(first as u64..);
+    ensure!(numbered.all(|(&word, index)| word == index), "wrong bytes were read");
     Ok(())
 }
 

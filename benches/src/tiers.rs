@@ -18,6 +18,7 @@ use rayon::prelude::*;
 use serde_json::{Value, json};
 
 use crate::link::Link;
+use crate::peer::Pinned;
 use crate::race::median;
 use crate::workload::{Site, WordsKind};
 
@@ -32,7 +33,8 @@ pub struct Tiers<'a> {
 }
 
 impl Tiers<'_> {
-    /// Spills and restores a changed column of a quarter of the budget, with a warm pool.
+    /// Spills and restores a changed column of a quarter of the budget, with a warm pool. The link's
+    /// rate drifts, so each move is also followed by a plain copy of as many bytes.
     pub fn spill(&self) -> Result<Value> {
         let bytes = self.budget / 4 / 4096 * 4096;
         let link = Link::measure(self.context, bytes)?;
@@ -40,19 +42,33 @@ impl Tiers<'_> {
             (self.builder().budget(self.budget).build()?, self.context.new_stream()?);
         let mut column = Column::<u64>::zeros(&manager, &stream, bytes / 8)?;
         let mut update = Site::new(WordsKind::Update, &manager, &stream)?;
-        let mut rates = [Vec::new(), Vec::new()];
+        let (mut host, mut device) =
+            (Pinned::new(self.context, bytes)?, stream.alloc_zeros(bytes)?);
+        let rate =
+            |work: &mut dyn FnMut() -> Result<()>| anyhow::Ok(bytes as f64 / self.time(work)?);
+
+        let mut passes = Vec::new();
         for pass in 1..=self.passes {
             let sum = update.pass(|site| site.launch(column.view_mut()))?;
             ensure!(sum == [(pass * column.len()) as i128], "pass {pass} gave a wrong sum");
-            for (rates, tier) in rates.iter_mut().zip([Tier::Host, Tier::Device]) {
-                rates.push(bytes as f64 / self.time(|| Ok(manager.move_to(&column, tier)?))?);
-            }
+            passes.push([
+                rate(&mut || Ok(manager.move_to(&column, Tier::Host)?))?,
+                rate(&mut || Ok(stream.memcpy_dtoh(&device, &mut host[..])?))?,
+                rate(&mut || Ok(manager.move_to(&column, Tier::Device)?))?,
+                rate(&mut || Ok(stream.memcpy_htod(&host[..], &mut device)?))?,
+            ]);
         }
-        let [spill, restore] = rates.map(|rates| later_median(&rates));
-        Ok(json!({
-            "bytes": bytes, "link": link, "spill": spill, "restore": restore,
-            "spill_of_link": spill / link.to_host, "restore_of_link": restore / link.to_device,
-        }))
+        let describe = |at: usize, best: f64| {
+            let [rates, plain] =
+                [at, at + 1].map(|at| Vec::from_iter(passes.iter().map(|pass| pass[at])));
+            let rate = later_median(&rates);
+            json!({
+                "rate": rate, "of_best_copy": rate / best, "of_plain_copies": rate / later_median(&plain),
+                "rates": rates, "plain_rates": plain,
+            })
+        };
+        let (spill, restore) = (describe(0, link.to_host), describe(2, link.to_device));
+        Ok(json!({"bytes": bytes, "link": link, "spill": spill, "restore": restore}))
     }
 
     /// Scans twice the budget, with a quarter of it on the device and another quarter on the host.

@@ -37,7 +37,7 @@ pub struct Report {
 #[derive(Debug, Serialize)]
 struct Timing {
     seconds: Vec<f64>,
-    /// Of the median of the passes after the first, which also loads the libraries' kernels.
+    /// Of the median pass.
     tflops: f64,
 }
 
@@ -60,6 +60,12 @@ pub fn measure(context: &Arc<CudaContext>, tiling: Tiling, passes: usize) -> Res
     ensure!(tiling.across() >= 3, "--size must be over twice --tile, so that half holds a task");
     let (source, data_bytes) = (Source::random(size), tiling.size_bytes());
     let mut cholesky = Cholesky::new(context)?;
+
+    // A first pass over a few tiles loads the libraries' kernels, and is not timed.
+    let (small, passes) = (Source::random(size.min(3 * tile)), passes - 1);
+    let manager = Manager::builder(context).memory(Memory::Spill).build()?;
+    cholesky.factor(&mut small.load(&manager, &context.new_stream()?, tile, || ())?)?;
+    drop(manager);
 
     let mut tiled = |label, budget, policy| -> Result<Tiled> {
         let builder = Manager::builder(context).memory(Memory::Spill).policy(policy);
@@ -133,14 +139,15 @@ fn factor_whole(
     passes: usize,
 ) -> Result<Timing> {
     let mut in_core = InCore::new(context, source.size())?;
+    // It too gets a pass that is not timed.
     let mut seconds = Vec::new();
-    for _ in 0..passes {
+    for _ in 0..=passes {
         in_core.load(source)?;
         seconds.push(time(context, || in_core.factor())?);
         let found = in_core.corner()?;
         ensure!((found / corner - 1.0).abs() < 1e-12, "cuSOLVER ends in {found}, not {corner}");
     }
-    Ok(Timing::new(source.size(), seconds))
+    Ok(Timing::new(source.size(), seconds.split_off(1)))
 }
 
 /// From an idle device to an idle device.
@@ -154,7 +161,7 @@ fn time(context: &CudaContext, work: impl FnOnce() -> Result<()>) -> Result<f64>
 
 impl Timing {
     fn new(size: usize, seconds: Vec<f64>) -> Self {
-        let tflops = (size as f64).powi(3) / 3.0 / median(seconds[1..].iter().copied()) / 1e12;
+        let tflops = (size as f64).powi(3) / 3.0 / median(seconds.iter().copied()) / 1e12;
         Self { seconds, tflops }
     }
 }

@@ -1,11 +1,13 @@
 //! An inner join whose hash table would be twice the budget. Each row has one match.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Result, ensure};
 use cudarc::driver::{CudaContext, CudaStream};
 use prefetch_core::{ChunkedColumn, in_step};
 use prefetch_kernels::ops::{Ops, Pairs};
+use rayon::prelude::*;
 
 use super::{Passes, Report, Sizes, compare};
 
@@ -18,8 +20,8 @@ pub fn measure(context: &Arc<CudaContext>, budget: usize, passes: usize) -> Resu
     let rows = (2 * budget / TABLE_ROW_BYTES) as u64;
     ensure!(rows < STRIDE, "--budget is too large for the resident run to fit any GPU");
     // The right side's key is its row's number, so a left key says which row it must match.
-    let left_keys: Vec<_> = (0..rows).map(|row| row * STRIDE % rows).collect();
-    let right_keys: Vec<_> = (0..rows).collect();
+    let left_keys: Vec<_> = (0..rows).into_par_iter().map(|row| row * STRIDE % rows).collect();
+    let right_keys: Vec<_> = (0..rows).into_par_iter().collect();
     let data = 2 * size_of_val(&left_keys[..]);
 
     compare(context, Sizes { data, budget, roomy: 6 * budget }, |manager| {
@@ -33,13 +35,14 @@ pub fn measure(context: &Arc<CudaContext>, budget: usize, passes: usize) -> Resu
 
 fn check(pairs: &Pairs, left_keys: &[u64], stream: &Arc<CudaStream>) -> Result<()> {
     ensure!(pairs.left.len() == left_keys.len(), "the join gave {} pairs", pairs.left.len());
-    let mut seen = vec![false; left_keys.len()];
-    for (_, (left, right)) in in_step((&pairs.left, &pairs.right))? {
+    let seen: Vec<_> = left_keys.par_iter().map(|_| AtomicBool::new(false)).collect();
+    let steps: Vec<_> = in_step((&pairs.left, &pairs.right))?.collect();
+    steps.into_par_iter().try_for_each(|(_, (left, right))| {
         for (left, right) in left.to_vec(stream)?.into_iter().zip(right.to_vec(stream)?) {
             let is_match = left_keys.get(left as usize) == Some(&right);
-            ensure!(is_match && !seen[left as usize], "the pair ({left}, {right}) is wrong");
-            seen[left as usize] = true;
+            let is_new = is_match && !seen[left as usize].swap(true, Ordering::Relaxed);
+            ensure!(is_new, "the pair ({left}, {right}) is wrong");
         }
-    }
-    Ok(())
+        Ok(())
+    })
 }

@@ -12,6 +12,7 @@ use arrow_array::{
 use arrow_buffer::OffsetBuffer;
 use arrow_schema::Field;
 use parquet::arrow::ArrowWriter;
+use parquet::arrow::arrow_writer::compute_leaves;
 use parquet::basic::{Compression, Encoding};
 use parquet::file::properties::{WriterProperties, WriterPropertiesBuilder};
 use parquet::schema::types::ColumnPath;
@@ -123,16 +124,27 @@ fn write(
     group: &(dyn Fn(usize) -> Result<RecordBatch> + Sync),
 ) -> Result<i64> {
     let properties = properties.set_max_row_group_row_count(None).build();
-    let mut writer =
-        ArrowWriter::try_new(File::create(path)?, group(0)?.schema(), Some(properties))?;
-    let mut sum = 0;
-    for indices in Vec::from_iter(0..ROW_GROUPS).chunks(rayon::current_num_threads()) {
-        for batch in indices.par_iter().map(|&index| group(index)).collect::<Result<Vec<_>>>()? {
-            sum += first_sum(&batch);
-            writer.write(&batch)?;
-            writer.flush()?;
+    let schema = group(0)?.schema();
+    let writer = ArrowWriter::try_new(File::create(path)?, schema.clone(), Some(properties))?;
+    let (mut file, encoders) = writer.into_serialized_writer()?;
+    let encode = |index| {
+        let batch = group(index)?;
+        let mut leaves = Vec::new();
+        for (field, column) in schema.fields().iter().zip(batch.columns()) {
+            leaves.extend(compute_leaves(field, column)?);
         }
+        let chunks = encoders.create_column_writers(index)?.into_iter().zip(leaves);
+        let chunks = chunks.map(|(mut encoder, leaf)| encoder.write(&leaf).and(encoder.close()));
+        Ok((first_sum(&batch), chunks.collect::<Result<Vec<_>, _>>()?))
+    };
+
+    let mut sum = 0;
+    for (part, chunks) in (0..ROW_GROUPS).into_par_iter().map(encode).collect::<Result<Vec<_>>>()? {
+        let mut row_group = file.next_row_group()?;
+        chunks.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut row_group))?;
+        row_group.close()?;
+        sum += part;
     }
-    writer.close()?;
+    file.close()?;
     Ok(sum)
 }

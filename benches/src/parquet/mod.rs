@@ -108,6 +108,10 @@ impl Setup<'_> {
             };
             Ok(sum.to_string().parse()?)
         })?;
+        eprintln!(
+            "  arrow-rs {arrow_rs_seconds:.3} s, the scan on the host {scan_on_host_seconds:.3} s, \
+             and to the GPU {scan_seconds:.3} s"
+        );
         let torch_seconds = self.with_torch.then(|| self.torch(path, expected)).transpose()?;
         Ok(Input {
             file_bytes: path.metadata()?.len(),

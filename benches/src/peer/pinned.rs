@@ -1,10 +1,11 @@
-//! Pinned host memory that is not write-combined, and carries no event.
+//! Pinned host memory of the kind that the library uses: not write-combined, and with no event.
 
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
 use anyhow::Result;
-use cudarc::driver::{CudaContext, result};
+use cudarc::driver::CudaContext;
+use prefetch_core::resource::{self, Resource};
 use rayon::prelude::*;
 
 pub struct Pinned {
@@ -15,9 +16,7 @@ pub struct Pinned {
 
 impl Pinned {
     pub fn new(context: &Arc<CudaContext>, len: usize) -> Result<Self> {
-        context.bind_to_thread()?;
-        // SAFETY: the driver's fresh pages are valid bytes.
-        let start = unsafe { result::malloc_host(len, 0) }?.cast();
+        let start = resource::Pinned::new().allocate(len, &context.default_stream())? as *mut u8;
         Ok(Self { context: context.clone(), start, len })
     }
 
@@ -50,11 +49,10 @@ impl DerefMut for Pinned {
 
 impl Drop for Pinned {
     fn drop(&mut self) {
-        // SAFETY: after the synchronisation no copy uses it.
-        let freed = self
-            .context
-            .synchronize()
-            .and_then(|()| unsafe { result::free_host(self.start.cast()) });
-        self.context.record_err(freed);
+        let (start, stream) = (self.start as _, self.context.default_stream());
+        if self.context.synchronize().is_ok() {
+            // SAFETY: after the synchronisation no copy uses it.
+            let _ = unsafe { resource::Pinned::new().free(start, self.len, &stream) };
+        }
     }
 }

@@ -25,6 +25,9 @@ impl Torch {
     pub fn start(workload: &dyn Workload) -> Result<Self> {
         let mut python = Command::new("python3");
         python.args(["-c", include_str!("../../python/torch_peer.py")]);
+        // This shortens its set-up, as does a larger pipe.
+        let pinning = "pinned_use_cuda_host_register:True,pinned_num_register_threads:8";
+        python.env("PYTORCH_CUDA_ALLOC_CONF", pinning);
         let mut torch =
             Self(python.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().context(FAILED)?);
         let columns = workload.columns();

@@ -134,7 +134,10 @@ impl TiledMatrix {
             let columns = values.chunks_exact_mut(rows.len()).enumerate();
             columns.for_each(|(above, values)| values[..above].fill(0.0));
         }
-        if let Some(at) = values.iter().position(|value| !value.is_finite()) {
+        // The first test has no early exit, so that it is vectorised.
+        if values.iter().fold(false, |found, value| found | !value.is_finite())
+            && let Some(at) = values.iter().position(|value| !value.is_finite())
+        {
             return Err(Error::NotFinite {
                 row: rows.start + at % rows.len(),
                 column: self.tiling.span(column).start + at / rows.len(),

@@ -15,6 +15,8 @@ const EXACT_SIZE: usize = 256;
 const RANDOM_PROBES: usize = 8;
 /// The rows of a product that one thread takes.
 const STRIP: usize = 64;
+/// The values that one thread reads at once. A whole tile would go to fresh pages, which is slow.
+const PIECE: usize = 256 << 10;
 
 impl Source {
     /// `‖A − L Lᵀ‖ / ‖A‖` in the Frobenius norm, where `A` is this matrix and `L` is `factor`.
@@ -32,18 +34,16 @@ impl Source {
     pub fn residual(&self, factor: &TiledMatrix, stream: &Arc<CudaStream>) -> Result<f64> {
         let tiling = factor.tiling();
         assert_eq!(tiling.size(), self.size(), "the factor is of another size");
-        let read = |(row, column)| -> Result<Tile> {
-            let values = factor.tile(row, column).to_vec(stream)?;
-            Ok(Tile { rows: tiling.span(row), columns: tiling.span(column), values })
-        };
+        let mut tile = Tile::default();
         let x = Vectors::probes(tiling.size());
         let [mut lt_x, mut l_lt_x, mut a_x] = [(); 3].map(|()| x.zeros());
 
         for position in tiling.tiles() {
-            lt_x.add_product(&read(position)?, Side::Transposed, &x);
+            tile.read(factor, position, stream)?;
+            lt_x.add_product(&tile, Side::Transposed, &x);
         }
         for (row, column) in tiling.tiles() {
-            let mut tile = read((row, column))?;
+            tile.read(factor, (row, column), stream)?;
             l_lt_x.add_product(&tile, Side::AsIs, &lt_x);
 
             // With its diagonal halved, the lower triangle and its transpose add up to the matrix.
@@ -61,6 +61,7 @@ impl Source {
 }
 
 /// Column-major values. Those above the matrix's diagonal count as zeros.
+#[derive(Default)]
 struct Tile {
     rows: Range<usize>,
     columns: Range<usize>,
@@ -111,6 +112,22 @@ impl Vectors {
 }
 
 impl Tile {
+    fn read(
+        &mut self,
+        matrix: &TiledMatrix,
+        (row, column): (usize, usize),
+        stream: &Arc<CudaStream>,
+    ) -> Result<()> {
+        let (tiling, tile) = (matrix.tiling(), matrix.tile(row, column));
+        (self.rows, self.columns) = (tiling.span(row), tiling.span(column));
+        self.values.resize(tile.len(), 0.0);
+        self.values.par_chunks_mut(PIECE).enumerate().try_for_each(|(index, values)| {
+            let piece = tile.slice(index * PIECE..).slice(..values.len());
+            values.copy_from_slice(&piece.to_vec(stream)?);
+            Ok(())
+        })
+    }
+
     /// The rows `outputs` of its product with `x`.
     fn product(&self, side: Side, outputs: Range<usize>, x: &Vectors) -> Vec<f64> {
         let (rows, columns) = match side {
