@@ -27,6 +27,9 @@ const OPEN_COLUMNS: usize = 512;
 /// A batch has about this much for each column: less would make its copies slow.
 const COLUMN_BYTES: usize = 512 << 10;
 
+/// A manager pads each buffer to a multiple of this, and its budget counts that.
+const GRANULE: usize = 512;
+
 /// Chosen columns of Parquet or Arrow IPC files, whose metadata has been read and checked.
 ///
 /// It can be read any number of times, and a clone is another handle to it.
@@ -79,8 +82,8 @@ impl Scan {
     /// Starts to decode, and to load the batches while the caller's kernels run.
     ///
     /// Those on their way and two in the caller's hands take at most half of the budget together,
-    /// unless one row is larger than a batch. Batches that the caller keeps are spilled like any
-    /// other column.
+    /// unless one row, with its buffers padded, is about as large as a batch. Batches that the caller
+    /// keeps are spilled like any other column.
     ///
     /// # Errors
     /// If the driver fails. A damaged file is an error among the batches, and their last item.
@@ -112,14 +115,29 @@ impl Scan {
 
     /// How many parts to decode at once, and the most bytes of a batch.
     fn share(&self, room: usize) -> (usize, usize) {
-        fn leaves(data_type: &DataType) -> usize {
-            child_types(data_type).into_iter().map(leaves).sum::<usize>().max(1)
-        }
-        let columns = leaves(&DataType::Struct(self.schema().fields().clone()));
+        let table = DataType::Struct(self.schema().fields().clone());
+        let columns = leaves(&table);
         // Twice the threads, so that none idles while the caller waits for a slow batch.
         let lanes = (2 * self.0.pool.current_num_threads()).min(OPEN_COLUMNS / columns);
         let lanes = lanes.min(room / COLUMN_BYTES).max(2).min(self.0.parts.len());
         let usual = (columns * COLUMN_BYTES).clamp(4 << 20, 64 << 20);
-        (lanes, self.0.batch_bytes.unwrap_or(usual).min(room / (lanes + 2)))
+        let (share, padding) = (room / (lanes + 2), GRANULE * buffers(&table));
+        // Where padding leaves no room, a smaller batch would take no less.
+        let most = share.saturating_sub(padding).max(share.min(padding / 4));
+        (lanes, self.0.batch_bytes.unwrap_or(usual).min(most))
     }
+}
+
+fn leaves(data_type: &DataType) -> usize {
+    child_types(data_type).into_iter().map(leaves).sum::<usize>().max(1)
+}
+
+/// At most how many buffers an array of this type has, taking a view's bytes as one.
+fn buffers(data_type: &DataType) -> usize {
+    let own = match data_type {
+        DataType::Struct(_) | DataType::FixedSizeList(..) => 1,
+        DataType::List(_) | DataType::LargeList(_) => 2,
+        _ => 2 + usize::from(!data_type.is_primitive()),
+    };
+    own + child_types(data_type).into_iter().map(buffers).sum::<usize>()
 }

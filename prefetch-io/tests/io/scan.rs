@@ -101,6 +101,22 @@ fn long_strings_are_batched_by_their_own_size_whatever_the_footer_says() {
 }
 
 #[test]
+fn the_padding_of_a_wide_tables_buffers_counts_toward_its_batches() {
+    let sparse = Int64Array::from_iter((0..2000).map(|row| (row % 7 > 0).then_some(row)));
+    let names: Vec<_> = (0..24).map(|index| format!("c{index}")).collect();
+    let columns: Vec<_> =
+        names.iter().map(|name| (&name[..], Arc::new(sparse.clone()) as _)).collect();
+    let (_folder, path) = stored(&columns, 1000);
+    let card = Card::new(Memory::Device, BUDGET);
+    let mut batches = Scan::open(&path).unwrap().batches(&card.manager).unwrap();
+    // Two are on their way, so these two may take a quarter of the budget.
+    let held: Vec<_> = batches.by_ref().take(2).map(Result::unwrap).collect();
+    drop(batches);
+    assert!(held.iter().all(|batch| batch.len() > 20));
+    assert!(card.manager.stats().device_bytes <= BUDGET as u64 / 4);
+}
+
+#[test]
 fn a_row_larger_than_a_batch_comes_alone() {
     let rows = ["a".into(), "b".repeat(BUDGET / 2), "c".into()];
     let (_folder, path) = stored(&[("x", Arc::new(StringArray::from_iter_values(rows)))], 9);
