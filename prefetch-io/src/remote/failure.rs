@@ -40,6 +40,13 @@ impl Failure {
         let (kind, problem) = match self {
             Self::Changed => return Error::changed(name),
             Self::Status(404) => (ErrorKind::NotFound, "not found (404); check the name".into()),
+            Self::Status(status @ (401 | 403)) if name.to_string_lossy().starts_with("http") => (
+                ErrorKind::PermissionDenied,
+                format!(
+                    "access is denied ({status}); check the URL's user and password, or that its \
+                     signature has not expired"
+                ),
+            ),
             Self::Status(status @ (401 | 403)) => (
                 ErrorKind::PermissionDenied,
                 format!(

@@ -4,6 +4,7 @@ mod client;
 mod failure;
 mod object;
 mod options;
+mod replies;
 mod requests;
 mod s3;
 
@@ -101,8 +102,8 @@ impl Remote {
             Ok(reply) => Ok(reply.meta),
             // An empty file has no first byte, to which servers answer in either way.
             Err(failure @ (Failure::Status(416) | Failure::IgnoresRanges)) => {
-                let whole = self.patience.step(self.store.get(&root)).await?;
-                if whole.meta.size == 0 { Ok(whole.meta) } else { Err(failure) }
+                let whole = self.patience.step(self.store.get(&root)).await;
+                whole.ok().map(|reply| reply.meta).filter(|meta| meta.size == 0).ok_or(failure)
             }
             Err(failure) => Err(failure),
         }

@@ -47,7 +47,7 @@ fn a_busy_server_and_a_broken_reply_are_tried_again() {
 
 #[test]
 fn retries_are_bounded_and_a_refusal_gets_none() {
-    for (status, requests, cause) in [(500, 3, "500"), (403, 1, "denied"), (404, 1, "not found")] {
+    for (status, requests, cause) in [(500, 3, "500"), (403, 1, "expired"), (404, 1, "not found")] {
         let server = WebServer::start(move |request| request.reply(status, b""));
         assert_fails_with(at(&server).open(), &["/x.bin", cause]);
         assert_eq!(server.requests().len(), requests, "{status}");
@@ -69,8 +69,24 @@ fn a_server_that_stalls_before_or_during_its_reply_times_out() {
 
 #[test]
 fn a_server_that_ignores_ranges_is_called_so() {
-    let server = WebServer::start(|request| request.reply(200, b"all of the file"));
-    assert_fails_with(at(&server).open(), &["/x.bin", "ignores range requests"]);
+    let whole = WebServer::start(|request| request.reply(200, b"all of the file"));
+    let chunked = WebServer::start(|request| request.reply_in_chunks(200, "", "all of the file"));
+    for server in [whole, chunked] {
+        assert_fails_with(at(&server).open(), &["/x.bin", "ignores range requests"]);
+    }
+}
+
+#[test]
+fn a_reply_may_come_in_chunks_and_have_headers_that_are_not_ascii() {
+    let server = WebServer::start(|request| {
+        let (range, body) = if request.number == 0 { ("0-0", "a") } else { ("1-2", "bc") };
+        let headers = format!(
+            "content-range: bytes {range}/3\r\ncontent-disposition: attachment; filename=\"é\"\r\n"
+        );
+        request.reply_in_chunks(206, &headers, body);
+    });
+    let source = at(&server).open().unwrap();
+    assert_eq!((source.len(), &source.read(1..3).unwrap()[..]), (3, &b"bc"[..]));
 }
 
 #[test]

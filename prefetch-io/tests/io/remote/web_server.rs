@@ -65,6 +65,13 @@ impl Request {
         self.send(206, &headers, part.len(), &part[..part.len().min(limit)]);
     }
 
+    /// Answers with one chunk, and so with no length.
+    pub fn reply_in_chunks(mut self, status: u16, headers: &str, body: &str) {
+        let head = format!("HTTP/1.1 {status} X\r\nconnection: close\r\n{headers}");
+        let chunks = format!("{:x}\r\n{body}\r\n0\r\n\r\n", body.len());
+        let _ = write!(self.connection, "{head}transfer-encoding: chunked\r\n\r\n{chunks}");
+    }
+
     /// Sends nothing more, until the client gives up.
     pub fn stall(mut self) {
         let _ = self.connection.read(&mut [0]);
