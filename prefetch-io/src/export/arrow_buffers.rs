@@ -86,8 +86,8 @@ impl Import<'_> {
             let problem = format!("buffer {index} of the array to import cannot have {len} bytes");
             return Err(Error::Arrow(problem));
         }
-        // SAFETY: the array is valid, and no buffer outlives the import.
-        Ok(unsafe { Buffer::from_raw(memory, address, len, ()) })
+        // SAFETY: the array is valid, and is kept by the owner or borrowed while the buffer lives.
+        Ok(unsafe { Buffer::from_raw(memory, address, len, self.owner.clone()) })
     }
 
     fn is_on_device(&self, address: *const u8) -> Result<bool> {

@@ -10,12 +10,33 @@ use cudarc::driver::sys::CUevent;
 use cudarc::driver::{CudaStream, result};
 use prefetch_core::Manager;
 
-use super::{ArrowDeviceArray, memory_of};
-use crate::arrow::child_types;
+use super::{ArrayView, ArrowDeviceArray, Exported, memory_of};
+use crate::arrow::{check_sizes, child_types};
 use crate::device::{Buffer, MemoryManager};
-use crate::{ArrayParts, DeviceArray, DeviceBatch, Error, Result};
+use crate::{DeviceArray, DeviceBatch, Error, Result};
 
 impl ArrowDeviceArray {
+    /// The producer's own buffers, with no copy, once the event has passed. The array is released
+    /// when the last of them is dropped and the GPU is idle. Its offsets and keys are not checked.
+    ///
+    /// # Errors
+    /// As for [`to_array`](Self::to_array). The array is then released.
+    ///
+    /// # Safety
+    /// As for [`to_array`](Self::to_array), and its bytes must not change until it is released.
+    pub unsafe fn into_view(
+        self,
+        schema: &FFI_ArrowSchema,
+        stream: &Arc<CudaStream>,
+    ) -> Result<ArrayView> {
+        // SAFETY: the caller's promise is the same, and the owner below keeps the array.
+        let import = unsafe { Import::new(&self, schema, stream) }?;
+        let owner = Exported { stream: import.memory.stream().cloned(), _memory: self.array };
+        let owner = Arc::new(owner);
+        let (import, array) = (Import { owner: Some(owner.clone()), ..import }, &owner._memory);
+        import.array(array, &schema.try_into()?, 0, array.len())
+    }
+
     /// A copy under the budget of `manager`, where it can spill. It is made after the event, and is
     /// complete when this returns, so the producer's array may then be released. Data on the GPU is
     /// copied within the GPU. [`DeviceArray::validate`] checks offsets and keys.
@@ -34,8 +55,10 @@ impl ArrowDeviceArray {
         stream: &Arc<CudaStream>,
     ) -> Result<DeviceArray> {
         // SAFETY: the caller's promise is the same.
-        let import = unsafe { Import::new(self, schema, manager, stream) }?;
-        import.array(&self.array, &schema.try_into()?, 0, self.array.len())
+        let import = unsafe { Import::new(self, schema, stream) }?;
+        import
+            .array(&self.array, &schema.try_into()?, 0, self.array.len())?
+            .to_array(manager, stream)
     }
 
     /// The same for a record batch, which is a struct with no nulls.
@@ -52,7 +75,7 @@ impl ArrowDeviceArray {
         stream: &Arc<CudaStream>,
     ) -> Result<DeviceBatch> {
         // SAFETY: the caller's promise is the same.
-        let import = unsafe { Import::new(self, schema, manager, stream) }?;
+        let import = unsafe { Import::new(self, schema, stream) }?;
         let (root, schema) = (&self.array, Schema::try_from(schema)?);
         let data_type = DataType::Struct(schema.fields().clone());
         check_shape(root, &data_type, 0, root.len())?;
@@ -60,7 +83,9 @@ impl ArrowDeviceArray {
             return Err(Error::Arrow("a struct with nulls is no batch; use `to_array`".into()));
         }
         let columns = schema.fields().iter().enumerate().map(|(index, field)| {
-            import.array(root.child(index), field.data_type(), root.offset(), root.len())
+            let view =
+                import.array(root.child(index), field.data_type(), root.offset(), root.len());
+            view?.to_array(manager, stream)
         });
         let columns = columns.collect::<Result<_>>()?;
         DeviceBatch::try_new(Arc::new(schema), columns, root.len())
@@ -70,17 +95,18 @@ impl ArrowDeviceArray {
 /// There is one only for an array whose pointers are valid, and whose event has passed.
 pub(super) struct Import<'a> {
     pub memory: MemoryManager,
-    manager: &'a Manager,
     pub stream: &'a Arc<CudaStream>,
+    /// What keeps the array, if its buffers may outlive the borrow of it.
+    pub owner: Option<Arc<Exported<FFI_ArrowArray>>>,
 }
 
 impl<'a> Import<'a> {
     /// # Safety
     /// As for [`ArrowDeviceArray::to_array`], and it may be used only on the nodes of `array`.
+    /// Without an owner, no buffer may outlive the borrow of `array`.
     unsafe fn new(
         array: &ArrowDeviceArray,
         schema: &FFI_ArrowSchema,
-        manager: &'a Manager,
         stream: &'a Arc<CudaStream>,
     ) -> Result<Self> {
         if array.array.is_released() || schema.release().is_none() {
@@ -96,7 +122,7 @@ impl<'a> Import<'a> {
                 result::event::synchronize(event)?;
             }
         }
-        Ok(Self { memory, manager, stream })
+        Ok(Self { memory, stream, owner: None })
     }
 
     /// The `len` rows of `array` that follow the first `skip`.
@@ -106,26 +132,24 @@ impl<'a> Import<'a> {
         data_type: &DataType,
         skip: usize,
         len: usize,
-    ) -> Result<DeviceArray> {
+    ) -> Result<ArrayView> {
         check_shape(array, data_type, skip, len)?;
         let offset = array.offset() + skip;
         let has_slot = layout(data_type).can_contain_null_mask;
         let validity = if has_slot { self.validity(array, skip, len)? } else { None };
-        let column = |bytes: &Buffer| bytes.to_column(self.manager, self.stream);
         let children = child_types(data_type).into_iter().enumerate().map(|(index, data_type)| {
             let child = array.dictionary().unwrap_or_else(|| array.child(index));
             self.array(child, data_type, 0, child.len())
         });
+        let children = children.collect::<Result<Vec<_>>>()?;
         let buffers = self.buffers(array, data_type, offset + len)?;
-        DeviceArray::try_new(ArrayParts {
-            data_type: data_type.clone(),
-            len,
-            offset,
-            null_count: validity.as_ref().map_or(0, |(_, nulls)| *nulls),
-            validity: validity.map(|(bits, _)| column(&bits)).transpose()?,
-            buffers: buffers.iter().map(column).collect::<Result<_>>()?,
-            children: children.collect::<Result<_>>()?,
-        })
+        let sizes: Vec<_> = buffers.iter().map(Buffer::len).collect();
+        let rows: Vec<_> = children.iter().map(|child| child.len).collect();
+        check_sizes(data_type, offset + len, None, &sizes, &rows)
+            .map_err(|why| Error::Arrow(format!("the array of {data_type} to import {why}")))?;
+        let null_count = validity.as_ref().map_or(0, |(_, nulls)| *nulls);
+        let (data_type, validity) = (data_type.clone(), validity.map(|(bits, _)| bits));
+        Ok(ArrayView { data_type, len, offset, null_count, validity, buffers, children })
     }
 }
 

@@ -9,6 +9,7 @@ mod arrow_array;
 mod arrow_buffers;
 mod arrow_in;
 mod arrow_out;
+mod arrow_view;
 mod dlpack;
 mod scalar;
 mod tensor;
@@ -20,6 +21,7 @@ use cudarc::driver::CudaStream;
 use prefetch_core::resource::{Pinned, Plain};
 
 pub use self::arrow_array::ArrowDeviceArray;
+pub use self::arrow_view::ArrayView;
 pub use self::scalar::Scalar;
 pub use self::tensor::Tensor;
 use crate::device::MemoryManager;

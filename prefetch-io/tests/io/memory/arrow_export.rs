@@ -3,6 +3,7 @@
 use std::mem::offset_of;
 use std::sync::Arc;
 
+use arrow_array::cast::AsArray;
 use arrow_array::ffi::{FFI_ArrowArray, FFI_ArrowSchema, from_ffi, to_ffi};
 use arrow_array::{Array, Int64Array, RecordBatch, StructArray};
 use arrow_schema::DataType;
@@ -103,6 +104,29 @@ fn an_import_on_the_gpu_follows_the_event_and_copies_every_type() {
         assert_eq!(imported.to_arrow(&stream).unwrap(), batch);
     }
     assert_eq!(ours.stats().to_device_bytes, 0);
+}
+
+#[test]
+fn a_view_has_the_producers_addresses_and_keeps_its_array_until_the_last_buffer_goes() {
+    let gpu = Gpu::new();
+    let (theirs, ours) = (gpu.manager(Memory::Spill, 8 << 20), gpu.manager(Memory::Spill, 8 << 20));
+    let expected = every_type(100);
+    let batch = Arc::new(DeviceBatch::from_arrow(&theirs, &gpu.stream, &expected).unwrap());
+    let (exported, schema) = ArrowDeviceArray::from_batch(batch.clone(), &gpu.stream).unwrap();
+    let index = expected.schema().index_of("integer").unwrap();
+    let address = exported.array.child(index).buffer(1) as u64;
+
+    let stream = gpu.stream.context().new_stream().unwrap();
+    // SAFETY: the schema is the array's own, and nothing writes an export.
+    let view = unsafe { exported.into_view(&schema, &stream) }.unwrap();
+    let copy = view.to_array(&ours, &stream).unwrap().to_arrow(&stream).unwrap();
+    assert_eq!(RecordBatch::from(copy.as_struct()), expected);
+
+    let values = view.children[index].buffers[0].clone();
+    drop(view);
+    assert_eq!((values.address(), Arc::strong_count(&batch)), (address, 2));
+    drop(values);
+    assert_eq!(Arc::strong_count(&batch), 1);
 }
 
 #[test]
