@@ -12,6 +12,7 @@ mod nested;
 mod table;
 mod trim;
 mod typed;
+mod widen;
 
 pub use self::array::{ArrayParts, DeviceArray};
 pub use self::batch::DeviceBatch;
@@ -21,3 +22,4 @@ pub use self::loader::Loader;
 pub use self::table::TableSchema;
 pub(crate) use self::trim::{Dictionaries, trim, trimmed_bytes};
 pub use self::typed::ArrowType;
+pub(crate) use self::widen::{widen, wider};

@@ -8,7 +8,7 @@ use rayon::ThreadPoolBuilder;
 use rayon::prelude::*;
 
 use super::{Scan, Selection, Shared, input, select};
-use crate::{ColumnType, Error, Location, Result};
+use crate::{ColumnType, Error, Location, Result, Source};
 
 /// What the files of a folder are called.
 const PARQUET: &[&str] = &["parquet", "parq", "pq"];
@@ -90,7 +90,8 @@ impl ScanBuilder {
     /// column is missing, ambiguous or does not convert; or if two files disagree on a column.
     pub fn open(self) -> Result<Scan> {
         let converts = self.selection.columns.iter().any(|(_, wanted)| wanted.is_some());
-        let sources = self.location.list(&[PARQUET, if converts { &[] } else { IPC }].concat())?;
+        let extensions = [PARQUET, if converts { &[] } else { IPC }, &[""]].concat();
+        let sources = self.location.list(&extensions)?;
         let threads = self.threads.or(std::thread::available_parallelism().ok());
         let pool = ThreadPoolBuilder::new()
             .num_threads(threads.map_or(1, NonZero::get))
@@ -99,6 +100,7 @@ impl ScanBuilder {
             .build()
             .map_err(|cause| Error::unreadable(sources[0].name(), std::io::Error::other(cause)))?;
 
+        let sources = pool.install(|| without_notes(sources))?;
         // The first file says which columns the others must have.
         let first = pool.install(|| input::open(&sources[0], &self.selection))?;
         let selection = self.selection.like(&*first);
@@ -117,4 +119,18 @@ impl ScanBuilder {
             in_order: self.in_order,
         })))
     }
+}
+
+/// Hive and Trino add files with no extension to tables that others wrote. Beside those that have
+/// one, such a file may as well be a `README`, so there its first bytes decide.
+fn without_notes(sources: Vec<Source>) -> Result<Vec<Source>> {
+    let is_bare = |source: &Source| source.name().extension().is_none();
+    if sources.iter().all(is_bare) {
+        return Ok(sources);
+    }
+    let keep = |source: Source| {
+        let is_data = !is_bare(&source) || (source.len() >= 4 && source.read(0..4)? == b"PAR1"[..]);
+        Ok(is_data.then_some(source))
+    };
+    sources.into_par_iter().map(keep).filter_map(Result::transpose).collect()
 }

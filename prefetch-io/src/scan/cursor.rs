@@ -8,7 +8,7 @@ use std::sync::Arc;
 use arrow_array::{RecordBatch, make_array};
 
 use super::{Decoder, Rows, Shared, decoding};
-use crate::arrow::{Dictionaries, record_batch, trim, trimmed_bytes};
+use crate::arrow::{Dictionaries, record_batch, trim, trimmed_bytes, widen};
 use crate::{Error, Result};
 
 /// No batch has more rows than it would if each took this much, though runs and nulls take less.
@@ -67,7 +67,9 @@ impl Cursor {
         let (mut rows, mut dictionaries) = (self.guess.clamp(1, most), Dictionaries::Whole);
         loop {
             let slices = self.rest.columns.iter().map(|column| column.slice(self.start, rows));
-            let columns = slices.map(|slice| trim(&slice, dictionaries));
+            let columns = slices.zip(self.scan.schema.fields());
+            let columns =
+                columns.map(|(slice, field)| widen(trim(&slice, dictionaries)?, field.data_type()));
             let columns = columns.collect::<Result<Vec<_>, _>>()?;
             let bytes = columns.iter().map(trimmed_bytes).sum::<usize>();
             self.guess = (rows as f64 * limit as f64 / bytes.max(1) as f64 * 0.875) as usize;

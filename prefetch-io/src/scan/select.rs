@@ -4,10 +4,10 @@ use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use arrow_schema::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
+use arrow_schema::{Field, FieldRef, Fields, Schema, SchemaRef};
 
 use super::Input;
-use crate::arrow::child_types;
+use crate::arrow::wider;
 use crate::{ColumnType, Error, Result};
 
 const MOST_LISTED: usize = 20;
@@ -86,33 +86,19 @@ impl Selection {
     }
 }
 
-/// The columns of `inputs`, of which there is at least one. A column is nullable if it is in any.
+/// The columns of `inputs`, of which there is at least one, in types that hold them all.
 pub(super) fn common_schema(inputs: &[Arc<dyn Input>]) -> Result<SchemaRef> {
     let mut fields: Vec<_> = inputs[0].columns().iter().map(|c| c.field.clone()).collect();
     for input in &inputs[1..] {
         for (field, Chosen { field: other, .. }) in fields.iter_mut().zip(input.columns()) {
-            let (name, first, here) = (field.name(), field.data_type(), other.data_type());
-            if !first.equals_datatype(here) || !same_names(first, here) {
-                let difference = format!("its column {name:?} is {here}, not {first}");
-                return Err(differs(input.name(), inputs[0].name(), &difference));
-            }
-            field.set_nullable(field.is_nullable() || other.is_nullable());
+            *field = wider(field, other).ok_or_else(|| {
+                let (name, before, here) = (field.name(), field.data_type(), other.data_type());
+                let difference = format!("its column {name:?} is {here}, not {before}");
+                differs(input.name(), inputs[0].name(), &difference)
+            })?;
         }
     }
     Ok(Arc::new(Schema::new(fields)))
-}
-
-/// Whether the fields of structs agree. Writers differ on what to call the parts of lists and maps.
-fn same_names(a: &DataType, b: &DataType) -> bool {
-    let same_below =
-        |a, b| child_types(a).iter().zip(child_types(b)).all(|(a, b)| same_names(a, b));
-    match (a, b) {
-        (DataType::Map(a, _), DataType::Map(b, _)) => same_below(a.data_type(), b.data_type()),
-        (DataType::Struct(x), DataType::Struct(y)) => {
-            x.iter().zip(y).all(|(x, y)| x.name() == y.name()) && same_below(a, b)
-        }
-        _ => same_below(a, b),
-    }
 }
 
 fn differs(path: &Path, model: &Path, difference: &str) -> Error {

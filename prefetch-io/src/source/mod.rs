@@ -117,13 +117,22 @@ pub(crate) struct Wanted<'a> {
 
 impl Wanted<'_> {
     /// Spark and Hive start the names of markers, checksums and unfinished work with `.` or `_`.
+    /// But `_day=1` is a partition.
     pub(crate) fn is_hidden(name: &[u8]) -> bool {
-        matches!(name, [b'.' | b'_', ..])
+        name.starts_with(b".") || (name.starts_with(b"_") && !name.contains(&b'='))
     }
 
     pub(crate) fn has_extension(self, file: &Path) -> bool {
-        let extension = file.extension().unwrap_or_default();
+        /// Users of pandas put the codec last, as in `table.parquet.gzip`.
+        const CODECS: &[&str] = &["br", "brotli", "gz", "gzip", "lz4", "snappy", "zst", "zstd"];
+        let is_among = |file: &Path, names: &[&str]| {
+            names.iter().any(|name| file.extension().unwrap_or_default().eq_ignore_ascii_case(name))
+        };
+        let stem = Path::new(file.file_stem().unwrap_or_default());
         self.extensions.is_empty()
-            || self.extensions.iter().any(|wanted| extension.eq_ignore_ascii_case(wanted))
+            || is_among(file, self.extensions)
+            || (is_among(file, CODECS)
+                && stem.extension().is_some()
+                && is_among(stem, self.extensions))
     }
 }

@@ -3,11 +3,15 @@
 use std::fs;
 use std::sync::Arc;
 
-use arrow_array::{Float64Array, Int32Array};
+use arrow_array::types::Int64Type;
+use arrow_array::*;
+use arrow_buffer::OffsetBuffer;
+use arrow_schema::{DataType, Field};
+use arrow_select::concat::concat_batches;
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
 
-use crate::files::{MONEY, integers, open, read_money, write, write_with};
+use crate::files::{MONEY, integers, open, read, read_money, write, write_with};
 
 #[test]
 fn a_folder_is_its_visible_parquet_files_at_any_depth() {
@@ -22,6 +26,41 @@ fn a_folder_is_its_visible_parquet_files_at_any_depth() {
     #[cfg(unix)]
     std::os::unix::fs::symlink(folder.path(), at("year=1998/up")).unwrap();
     assert_eq!(read_money(folder.path()).unwrap(), [100, 200]);
+}
+
+#[test]
+fn no_data_is_skipped_for_its_name_beside_files_with_the_usual_one() {
+    let folder = tempfile::tempdir().unwrap();
+    let at = |name| folder.path().join(name);
+    for (name, value) in
+        ["000000_0", "_day=1/a.parquet", "b.parquet", "c.parquet.gzip"].into_iter().zip(1..)
+    {
+        write(&at(name), &[("x", integers([value]))]);
+    }
+    for name in ["README", "notes.gz", "d.parquet.tmp"] {
+        fs::write(at(name), "not data").unwrap();
+    }
+    assert_eq!(read_money(folder.path()).unwrap(), [100, 200, 300, 400]);
+}
+
+#[test]
+fn files_may_differ_in_where_they_allow_nulls_and_a_column_of_only_nulls_needs_no_type() {
+    let list = |name, is_nullable, items: ArrayRef| -> ArrayRef {
+        let item = Field::new(name, items.data_type().clone(), is_nullable);
+        Arc::new(ListArray::new(item.into(), OffsetBuffer::from_lengths([1]), items, None))
+    };
+    let folder = tempfile::tempdir().unwrap();
+    let at = |name| folder.path().join(name);
+    let (untyped, null) = (new_null_array(&DataType::Null, 1), new_null_array(&DataType::Int64, 1));
+    write(&at("a.parquet"), &[("x", untyped.clone()), ("y", list("item", false, integers([1])))]);
+    write(&at("b.parquet"), &[("x", integers([2])), ("y", list("element", true, null.clone()))]);
+    write(&at("c.parquet"), &[("x", integers([3])), ("y", list("item", true, untyped))]);
+
+    let batches = read(folder.path(), &[]).unwrap();
+    let all = concat_batches(&batches[0].schema(), &batches).unwrap();
+    assert_eq!(all["x"].as_ref(), &Int64Array::from(vec![None, Some(2), Some(3)]));
+    let lists = [Some([Some(1)]), Some([None]), Some([None])];
+    assert_eq!(all["y"].as_ref(), &ListArray::from_iter_primitive::<Int64Type, _, _>(lists));
 }
 
 #[test]
