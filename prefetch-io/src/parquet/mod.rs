@@ -1,6 +1,7 @@
 //! One Parquet file: which of its row groups and columns are wanted, and as what types.
 
 mod footer;
+mod heads;
 mod nesting;
 mod pages;
 mod prune;

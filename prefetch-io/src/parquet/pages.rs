@@ -16,7 +16,9 @@ use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
 use parquet::file::reader::{ChunkReader, Length};
 use parquet::file::serialized_reader::SerializedPageReader;
 
+use super::heads::Heads;
 use super::{ParquetFile, wide_deltas};
+use crate::scan::decoding;
 use crate::{Error, Source};
 
 /// What to read beyond a page. From a disk that is to get the next header, and several small pages
@@ -27,13 +29,24 @@ const REMOTE_AHEAD_BYTES: u64 = 2 << 20;
 pub(super) struct Pages {
     pub file: Arc<ParquetFile>,
     pub group: usize,
+    /// What each window holds at first.
+    pub heads: Heads,
     /// Why a read failed. The decoder would turn that into text, and it is not the file's damage.
     failure: Arc<Mutex<Option<Error>>>,
 }
 
 impl Pages {
-    pub fn new(file: Arc<ParquetFile>, group: usize) -> Self {
-        Self { file, group, failure: Arc::default() }
+    pub fn new(file: Arc<ParquetFile>, group: usize) -> crate::Result<Self> {
+        let mut pages = Self { file, group, heads: Heads::default(), failure: Arc::default() };
+        if pages.file.source.is_remote() {
+            let leaves = (0..pages.file.columns.len()).flat_map(|at| pages.file.leaves_of(at));
+            let ranges = leaves.map(|leaf| pages.row_group().column(leaf).byte_range());
+            let ranges = ranges.map(|(start, len)| start..start + len.min(REMOTE_AHEAD_BYTES));
+            let ranges = decoding(|| Ok::<_, Error>(ranges.collect()));
+            let ranges = ranges.map_err(|cause| pages.error(&cause))?;
+            pages.heads = Heads::fetch(&pages.file.source, ranges)?;
+        }
+        Ok(pages)
     }
 
     pub fn row_group(&self) -> &RowGroupMetaData {
@@ -58,7 +71,7 @@ impl RowGroups for Pages {
         let window = Window {
             source: self.file.source.clone(),
             end: start.saturating_add(len),
-            held: Arc::default(),
+            held: Arc::new(self.heads.around(start).into()),
             failure: self.failure.clone(),
         };
         let pages = SerializedPageReader::new(Arc::new(window), chunk, self.num_rows(), None)?;

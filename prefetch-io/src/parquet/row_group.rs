@@ -6,6 +6,7 @@ use arrow_array::{ArrayRef, RecordBatch};
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, RowGroups};
 use rayon::prelude::*;
 
+use super::heads::Heads;
 use super::pages::Pages;
 use super::{Bundle, ParquetFile, size};
 use crate::arrow::trimmed_bytes;
@@ -27,7 +28,7 @@ pub(super) struct RowGroup {
 
 impl RowGroup {
     pub fn open(file: Arc<ParquetFile>, group: usize, batch_bytes: usize) -> Result<Self> {
-        let pages = Pages::new(file, group);
+        let mut pages = Pages::new(file, group)?;
         let (bundles, rows) = (&pages.file.bundles, pages.num_rows());
         let sizes = bundles.par_iter().map(|bundle| row_bytes(&pages, bundle));
         // Summed in order, so that the batches are the same on every run.
@@ -36,7 +37,10 @@ impl RowGroup {
         // Batches of one length leave no sliver at the end.
         let batch_rows = rows.div_ceil(rows.div_ceil(most));
         let readers = bundles.iter().map(|bundle| reader(&pages, bundle, batch_rows));
-        Ok(Self { readers: readers.collect::<Result<_>>()?, pages, batch_rows, rows_left: rows })
+        let readers = readers.collect::<Result<_>>()?;
+        // From here on each lasts only until its windows have moved past it.
+        pages.heads = Heads::default();
+        Ok(Self { readers, pages, batch_rows, rows_left: rows })
     }
 }
 

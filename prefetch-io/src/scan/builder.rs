@@ -14,6 +14,9 @@ use crate::{ColumnType, Error, Location, Result, Source};
 const PARQUET: &[&str] = &["parquet", "parq", "pq"];
 const IPC: &[&str] = &["arrow", "arrows", "feather", "ipc"];
 
+/// A thread waits for each of its requests, so a server needs this many however few the cores.
+const REMOTE_THREADS: usize = 16;
+
 /// The decoder recurses on nested types. Pages that are not touched cost nothing.
 const STACK_BYTES: usize = 16 << 20;
 
@@ -72,7 +75,8 @@ impl ScanBuilder {
         Self { in_order: true, ..self }
     }
 
-    /// The threads that read and decode. By default there is one for each core.
+    /// The threads that read and decode. By default there is one for each core, and for remote
+    /// files at least 16.
     pub fn threads(self, threads: NonZero<usize>) -> Self {
         Self { threads: Some(threads), ..self }
     }
@@ -92,9 +96,10 @@ impl ScanBuilder {
         let converts = self.selection.columns.iter().any(|(_, wanted)| wanted.is_some());
         let extensions = [PARQUET, if converts { &[] } else { IPC }, &[""]].concat();
         let sources = self.location.list(&extensions)?;
-        let threads = self.threads.or(std::thread::available_parallelism().ok());
+        let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
+        let threads = if sources[0].is_remote() { cores.max(REMOTE_THREADS) } else { cores };
         let pool = ThreadPoolBuilder::new()
-            .num_threads(threads.map_or(1, NonZero::get))
+            .num_threads(self.threads.map_or(threads, NonZero::get))
             .thread_name(|index| format!("prefetch-scan-{index}"))
             .stack_size(STACK_BYTES)
             .build()

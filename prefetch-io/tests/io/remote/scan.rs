@@ -50,3 +50,20 @@ fn only_wanted_chunks_are_requested_and_a_replaced_object_is_noticed() {
     replaced.store(true, Ordering::Relaxed);
     assert!(matches!(on_host(&scan, 1 << 20), Err(Error::Changed { .. })));
 }
+
+#[test]
+fn neighbouring_columns_share_a_request_and_a_large_unwanted_one_is_not_fetched() {
+    let names = Vec::from_iter((0..40).map(|index| format!("c{index}")));
+    // Each repeats its own number, but for one in the middle, which has 40 kB of values.
+    let column = |index| integers((0..5000).map(|row| if index == 20 { row } else { index }));
+    let whole = RecordBatch::try_from_iter(names.iter().zip((0..).map(column))).unwrap();
+    let file = parquet_bytes(&whole, 5000);
+    let server = WebServer::start(move |request| request.serve(&file, "a"));
+
+    let wanted = Vec::from_iter((0..40).filter(|&index| index != 20));
+    let scan = Scan::builder(format!("{}/x.parquet", server.url));
+    let scan = scan.columns(wanted.iter().map(|&index| &names[index])).open().unwrap();
+    let opening = server.requests().len();
+    assert_eq!(on_host(&scan, 1 << 30).unwrap(), [whole.project(&wanted).unwrap()]);
+    assert_eq!(server.requests().len() - opening, 2);
+}
