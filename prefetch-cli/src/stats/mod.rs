@@ -13,6 +13,10 @@ use prefetch_kernels::stats::{Figure, Summaries, Summary};
 use self::leaves::{Leaves, number_of};
 use crate::{Answer, Result, Value};
 
+/// Padding makes even one row of a wide table outgrow a small budget. So only as many columns are
+/// loaded ahead as the budget has this much for, and each of the others when its turn comes.
+const BUDGET_PER_COLUMN_AHEAD: usize = 16 << 10;
+
 /// What a pass over the input found.
 #[derive(Debug)]
 #[non_exhaustive]
@@ -41,17 +45,21 @@ pub fn summarise(
         Summaries::new(manager, stream, &numbers.iter().map(|n| n.0).collect::<Vec<_>>())?;
     let (mut counts, mut rows, mut data_bytes) = (vec![[0; 2]; fields.len()], 0, 0);
 
-    let loader = Loader::new(manager)?;
+    let loader = Arc::new(Loader::new(manager)?);
+    let (early, columns_ahead) = (loader.clone(), manager.budget() / BUDGET_PER_COLUMN_AHEAD);
     let load = move |batch: RecordBatch| -> prefetch_io::Result<_> {
         let leaves = Leaves::of_batch(&batch)?;
-        let numbers = leaves.iter().filter_map(|leaves| leaves.numbers.as_ref());
-        let arrays = numbers.map(|numbers| loader.load(numbers));
         let counts: Vec<_> = leaves.iter().map(|leaves| [leaves.values, leaves.nulls]).collect();
-        Ok((batch.num_rows(), counts, arrays.collect::<Result<Vec<_>, _>>()?))
+        let mut numbers = leaves.into_iter().filter_map(|leaves| leaves.numbers);
+        let ahead = numbers.by_ref().take(columns_ahead).map(|numbers| early.load(&numbers));
+        let ahead = ahead.collect::<Result<Vec<_>, _>>()?;
+        Ok((batch.num_rows(), counts, ahead, Vec::from_iter(numbers)))
     };
     for loaded in scan.map(manager.budget() / 2, load) {
-        let (batch_rows, batch_counts, arrays) = loaded?;
-        for (column, array) in arrays.iter().enumerate() {
+        let (batch_rows, batch_counts, ahead, rest) = loaded?;
+        let arrays = ahead.into_iter().map(Ok).chain(rest.iter().map(|rest| loader.load(rest)));
+        for (column, array) in arrays.enumerate() {
+            let array = array?;
             stats.add(stream, column, &array.buffers()[0], array.validity())?;
             data_bytes += array.size_bytes();
         }

@@ -130,6 +130,18 @@ fn ten_times_the_budget_runs_within_it_and_ten_times_more_rows_need_no_more_memo
 }
 
 #[test]
+fn a_table_of_which_one_padded_row_outgrows_the_budget_streams_without_spilling() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("wide.parquet");
+    let column =
+        |index| (format!("c{index}"), Arc::new(Int64Array::from(vec![Some(index), None])) as _);
+    write(&path, (0..1200).map(column).collect());
+    let report = stats("--budget 1MiB --memory device", &path).json();
+    let sums = report["result"].as_array().unwrap().iter().map(|row| row["sum"].clone());
+    assert!(sums.eq((0..1200).map(|index| json!(index.to_string()))));
+}
+
+#[test]
 fn each_kind_of_memory_streams_and_the_switch_covers_the_reader() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("events.parquet");
