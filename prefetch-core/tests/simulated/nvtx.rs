@@ -1,10 +1,12 @@
 //! What a profiler is told. NVTX loads its tool once, so the job has a process of its own.
 
 use std::process::Command;
+use std::thread;
+use std::time::Duration;
 
-use prefetch_core::{Memory, PrefetchLaunch, Result};
+use prefetch_core::{Error, Memory, PrefetchLaunch, Result};
 
-use crate::rig::{grid, with_tiers};
+use crate::rig::{BYTES, grid, with_tiers};
 use crate::roomy;
 
 const COLUMNS: u32 = 12;
@@ -18,6 +20,11 @@ fn profiled_job() -> Result<()> {
     columns.iter_mut().try_for_each(|column| rig.fill(&rig.stream, column.view_mut(), 0))?;
     // SAFETY: the kernel takes no arguments.
     unsafe { rig.stream.prefetch_launch("site\0", &rig.kernel("dawdle")).launch(grid(1)) }?;
+
+    let _guards = (columns[0].data_prefetch(&rig.stream)?, columns[1].data_prefetch(&rig.stream)?);
+    let reserve = || rig.manager.reserve(BYTES, Duration::from_millis(200)).map(drop);
+    let outcome = thread::scope(|scope| scope.spawn(reserve).join().unwrap());
+    assert!(matches!(outcome, Err(Error::Timeout { .. })), "{outcome:?}");
 
     let rig = roomy(Memory::Managed, |builder| builder);
     let (terms, mut sums) = (rig.column(0)?, rig.column(0)?);
@@ -47,6 +54,7 @@ fn a_profiler_sees_each_launch_and_move_and_the_names_of_streams_and_threads() {
         r"push write to disk `a\0%s` (8.0 KiB)",
         r"push read from disk `a\0%s` (8.0 KiB)",
         r"push launch site\0",
+        "push wait for room reserve (64.0 KiB)",
         "stream prefetch: restores",
         "stream prefetch: spills",
         "stream prefetch: hints",
