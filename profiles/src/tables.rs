@@ -1,6 +1,6 @@
 //! The report's figures as text, which the page and the terminal both show.
 
-use crate::text::{name, percent, size, time};
+use crate::text::{name, percent, size, size_at_least, time};
 use crate::{Finding, Report};
 
 /// The most sites in a table. The JSON has them all.
@@ -41,6 +41,18 @@ impl Report {
         active.map_or_else(String::new, |it| {
             format!(", {} of the active time", percent(seconds / it))
         })
+    }
+
+    /// The budget, and the one at which the job would stop spilling.
+    fn budget_verdict(&self) -> Option<String> {
+        let Some((budget, enough)) = self.run.budget_bytes.zip(self.run.resident_budget_bytes)
+        else {
+            let advice =
+                "not in a capture; a trace (PREFETCH_TRACE) says at which one spilling stops";
+            return (self.source == "nsys").then(|| advice.into());
+        };
+        let verdict = if enough > budget { "would stop spilling at" } else { "needs only" };
+        Some(format!("{}; the job {verdict} {}", size(budget), size_at_least(enough)))
     }
 
     fn run_table(&self) -> Table {
@@ -101,14 +113,7 @@ impl Report {
                     (some(run.peak_disk_bytes), "on the disk"),
                 ]),
             ),
-            (
-                "budget",
-                run.budget_bytes.zip(run.resident_budget_bytes).map(|(budget, enough)| {
-                    let verdict =
-                        if enough > budget { "would stop spilling at" } else { "needs only" };
-                    format!("{}; the job {verdict} {}", size(budget), size(enough))
-                }),
-            ),
+            ("budget", self.budget_verdict()),
         ];
         let rows = rows.into_iter().filter_map(|(label, value)| Some(vec![label.into(), value?]));
         Table {

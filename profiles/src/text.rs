@@ -21,6 +21,13 @@ pub fn size(bytes: u64) -> String {
     Bytes(usize::try_from(bytes).unwrap_or(usize::MAX)).to_string()
 }
 
+/// Rounded up, so that as a budget it is never too small.
+pub fn size_at_least(bytes: u64) -> String {
+    let unit = 1024_u128.pow(bytes.max(1).ilog(1024));
+    let tenths = (10 * u128::from(bytes)).div_ceil(unit);
+    size((tenths * unit / 10).try_into().unwrap_or(u64::MAX))
+}
+
 pub fn percent(share: f64) -> String {
     format!("{:.0}%", 100.0 * share)
 }

@@ -1,8 +1,8 @@
 //! Data that was not there when its kernel was ready.
 
-use super::Finding;
+use super::{Finding, or_raise_budget, plan_advice};
 use crate::Run;
-use crate::capture::{Capture, Launch, Supply};
+use crate::capture::{Books, Capture, Launch, Supply};
 use crate::text::{foremost, size, time};
 use crate::time::sum;
 
@@ -65,8 +65,19 @@ pub fn no_prefetch(capture: &Capture, run: &Run) -> Option<Finding> {
             time(stalled),
             time(alone)
         ),
-        fix: "Load the next launch's data during this one: call Manager::will_need, or declare a \
-              Plan under the `planned` policy. Without this library, copy on a second stream."
-            .into(),
+        fix: capture.books.as_ref().map_or(ANY_PROGRAM.into(), load_earlier),
     })
+}
+
+const ANY_PROGRAM: &str = "Load the next launch's data during this one: call Manager::will_need, or \
+    declare a Plan under the `planned` policy. Without this library, copy on a second stream.";
+
+fn load_earlier(books: &Books) -> String {
+    let hint = "Or call Manager::will_need for the next launch's data during this one.";
+    let disk = (books.from_disk > 0).then(|| {
+        format!("{} came from the disk, so raise PREFETCH_HOST_LIMIT.", size(books.from_disk))
+    });
+    let budget = (books.resident_budget > books.budget).then(|| or_raise_budget(books));
+    let advice = [Some(plan_advice(books)), Some(hint), disk.as_deref(), budget.as_deref()];
+    Vec::from_iter(advice.into_iter().flatten()).join(" ")
 }

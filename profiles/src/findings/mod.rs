@@ -6,7 +6,8 @@ mod waste;
 use serde::Serialize;
 
 use crate::Run;
-use crate::capture::Capture;
+use crate::capture::{Books, Capture};
+use crate::text::size_at_least;
 
 /// A loss under this share of the active time is what any run has, and is not worth a finding.
 const NOTABLE_SHARE: f64 = 0.1;
@@ -16,7 +17,7 @@ const NOTABLE_SHARE: f64 = 0.1;
 #[non_exhaustive]
 pub struct Finding {
     /// A stable name for its kind: `prefetch-off`, `page-faults`, `no-prefetch`, `reloaded`,
-    /// `unused-prefetch`, `exposed-buffer` or `pageable-copies`.
+    /// `write-backs`, `unused-prefetch`, `exposed-buffer` or `pageable-copies`.
     pub id: &'static str,
     /// An estimate of the most that the fix can save.
     pub lost_seconds: f64,
@@ -32,6 +33,7 @@ pub fn find(capture: &Capture, run: &Run) -> Vec<Finding> {
     let losses = [
         lateness::no_prefetch(capture, run),
         waste::reloaded(capture, run),
+        waste::write_backs(capture, run),
         waste::unused_prefetch(capture, run),
         waste::exposed_buffer(capture, run),
         waste::pageable_copies(capture),
@@ -41,4 +43,15 @@ pub fn find(capture: &Capture, run: &Run) -> Vec<Finding> {
     let mut findings: Vec<_> = faults.into_iter().flatten().chain(notable).collect();
     findings.sort_by(|left, right| right.lost_seconds.total_cmp(&left.lost_seconds));
     findings
+}
+
+fn plan_advice(books: &Books) -> &'static str {
+    match &*books.policy {
+        "planned" => "Declare every coming launch in the Plan, in its true order.",
+        _ => "Declare the coming launches in a Plan, under the `planned` policy.",
+    }
+}
+
+fn or_raise_budget(books: &Books) -> String {
+    format!("With a budget of {}, nothing would spill.", size_at_least(books.resident_budget))
 }

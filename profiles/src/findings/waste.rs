@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::Finding;
+use super::{Finding, or_raise_budget, plan_advice};
 use crate::Run;
 use crate::capture::{Books, Capture};
 use crate::text::{foremost, name, size};
@@ -19,18 +19,21 @@ fn link_seconds(bytes: u64, run: &Run) -> Option<f64> {
     Some(bytes as f64 / run.link_bytes_per_second?)
 }
 
-fn or_raise_budget(books: &Books) -> String {
-    format!("With a budget of {}, nothing would spill.", size(books.resident_budget))
+/// What went to the host beyond the ideal, and beyond one write-back for each reload.
+fn needless_writes(capture: &Capture, books: &Books) -> Option<u64> {
+    let beyond = capture.moved.to_host - books.ideal_as_exposed?.to_host;
+    Some(beyond.0.saturating_sub(total(&books.reloaded)))
 }
 
 /// Data over the budget has to be reloaded, so only what is beyond the ideal counts.
 pub fn reloaded(capture: &Capture, run: &Run) -> Option<Finding> {
     let books = capture.books.as_ref().filter(|books| !books.reloaded.is_empty())?;
     let beyond = capture.moved.both_ways() - books.ideal_as_exposed?.both_ways();
-    let avoidable = beyond.0.saturating_sub(total(&books.unused)).saturating_sub(books.displaced);
+    let other_causes = [total(&books.unused), books.displaced, needless_writes(capture, books)?];
+    let avoidable = other_causes.into_iter().fold(beyond.0, u64::saturating_sub);
     let advice = match &*books.policy {
         "lru" => "Use the `auto` policy: in a loop, `lru` evicts just what is needed next.",
-        _ => "Declare the coming launches in a Plan, under the `planned` policy.",
+        _ => plan_advice(books),
     };
     Some(Finding {
         id: "reloaded",
@@ -42,6 +45,29 @@ pub fn reloaded(capture: &Capture, run: &Run) -> Option<Finding> {
             size(avoidable)
         ),
         fix: format!("{advice} {}", or_raise_budget(books)),
+    })
+}
+
+/// They have their direction of the link to themselves, so most of their time is often hidden.
+pub fn write_backs(capture: &Capture, run: &Run) -> Option<Finding> {
+    let books = capture.books.as_ref()?;
+    let needless = needless_writes(capture, books)?;
+    let full_tier = match books.to_disk {
+        0 => "",
+        _ => " Raise PREFETCH_HOST_LIMIT too: a full host tier drops its copies of resident data.",
+    };
+    Some(Finding {
+        id: "write-backs",
+        lost_seconds: link_seconds(needless, run)?.min(run.active_seconds - run.floor_seconds),
+        message: format!(
+            "{} was written back to the host, which is {} more than the budget called for.",
+            size(run.to_host_bytes),
+            size(needless)
+        ),
+        fix: format!(
+            "Leave PREFETCH_WRITE_BACK at `optimistic`, spill nothing by hand, and drop or \
+             `discard` a column once its values are no longer needed.{full_tier}"
+        ),
     })
 }
 

@@ -7,6 +7,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use self::chart::Chart;
 pub use self::series::Series;
+use crate::text::size_at_least;
 use crate::{Report, Table};
 
 impl Report {
@@ -39,6 +40,7 @@ impl Report {
     }
 
     fn findings_section(&self) -> Markup {
+        let budgets = self.run.budget_bytes.zip(self.run.resident_budget_bytes);
         html! {
             h2 { "Findings" }
             @if self.findings.is_empty() { p { "None." } }
@@ -48,6 +50,9 @@ impl Report {
                     p { (with_code(&finding.message)) }
                     p { b { "Fix: " } (with_code(&finding.fix)) }
                 }
+            }
+            @if let Some((_, enough)) = budgets.filter(|(budget, enough)| enough > budget) {
+                p { "The job would stop spilling at a budget of " b { (size_at_least(enough)) } "." }
             }
         }
     }

@@ -1,6 +1,6 @@
 //! Each planted fault is the first finding, and the same job without it has none.
 
-use prefetch_core::{Column, ManagerBuilder, Memory, Plan, Policy, Switch};
+use prefetch_core::{Column, ManagerBuilder, Memory, Plan, Policy, Switch, WriteBack};
 
 use crate::ids;
 use crate::job::{CHUNK, Job, ROOM};
@@ -38,6 +38,18 @@ fn lru_on_a_loop_comes_first() {
     let (fixed, _) = Job::run(|builder| builder, Job::oversubscribed_scan);
     let saved = report.run.active_seconds - fixed.run.active_seconds;
     assert!((0.75..1.25).contains(&(finding.lost_seconds / saved)), "{finding:?} against {saved}");
+}
+
+#[test]
+fn writing_back_after_each_launch_is_not_blamed_on_evictions() {
+    let work = |job: &Job| {
+        let mut chunks = job.chunks("sums", ROOM + 1)?;
+        (0..6).try_for_each(|_| job.update(&mut chunks))
+    };
+    let (report, _) = Job::run(|builder| builder.write_back(WriteBack::Pessimistic), work);
+    assert_eq!(ids(&report), ["write-backs"]);
+    assert!(report.findings[0].fix.contains("PREFETCH_WRITE_BACK"));
+    assert!(!ids(&Job::run(|builder| builder, work).0).contains(&"write-backs"));
 }
 
 #[test]
@@ -91,6 +103,18 @@ fn launches_that_each_wait_for_their_own_load_are_found_until_they_have_a_plan()
     let small = |builder: ManagerBuilder| builder.budget(4 * CHUNK);
     assert_eq!(ids(&Job::run(small, work).0), ["no-prefetch"]);
     assert_eq!(ids(&Job::run(|it| small(it).policy(Policy::Planned), work).0), [""; 0]);
+}
+
+#[test]
+fn the_fix_for_late_loads_suits_the_policy_and_the_tiers_in_use() {
+    let settings = |builder: ManagerBuilder| {
+        let tiers = builder.budget(4 * CHUNK).host_limit(8 * CHUNK);
+        tiers.spill_dir(std::env::temp_dir()).policy(Policy::Planned)
+    };
+    let (report, _) = Job::run(settings, |job| job.scan(&job.chunks("prices", 4 * ROOM)?, 1));
+    let fix = &report.findings.iter().find(|it| it.id == "no-prefetch").unwrap().fix;
+    assert!(fix.contains("PREFETCH_HOST_LIMIT") && fix.contains("96.0 MiB"), "{fix}");
+    assert!(!fix.contains("`planned`"), "{fix}");
 }
 
 #[test]

@@ -73,6 +73,11 @@ fn spilling_stops_at_the_budget_that_the_report_gives_and_no_lower() {
     let spilled = |budget| Job::run(|builder| builder.budget(budget), work).1.to_host_bytes;
     assert!(spilled(enough) == 0 && spilled(enough - 1) > 0);
 
+    // It is a little over 26 MiB, which would be too little.
+    let row = report.tables()[0].rows.last().unwrap().join(" ");
+    assert_eq!(row, "budget 24.0 MiB; the job would stop spilling at 26.1 MiB");
+    assert!(report.to_html().contains("stop spilling at a budget of <b>26.1 MiB"));
+
     let largest = &report.buffers[0];
     assert_eq!((&*largest.name, largest.count, largest.bytes), ("sums", 26, 26 * CHUNK as u64));
     assert!(report.sites.iter().any(|site| site.site == "data_prefetch"));
