@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, RecordBatch};
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, RowGroups};
+use parquet::column::page::Page;
 use rayon::prelude::*;
 
 use super::heads::Heads;
@@ -92,11 +93,35 @@ fn row_bytes(pages: &Pages, bundle: &Bundle) -> Result<f64> {
         return Ok(declared);
     }
     let sample = step(pages, &mut reader(pages, bundle, SAMPLE_ROWS)?)?;
-    let columns = sample.iter().flat_map(RecordBatch::columns);
-    // Dictionaries and views keep sharing their bytes, and would count their whole pages here.
-    let plain = columns.filter(|column| !size::shares_bytes(column.data_type()));
-    let sampled: usize = plain.map(|column| trimmed_bytes(&column.to_data())).sum();
-    Ok(declared.max(sampled as f64 / SAMPLE_ROWS as f64))
+    let mut sampled = 0.0;
+    for (&column, array) in bundle.columns.iter().zip(sample.iter().flat_map(RecordBatch::columns))
+    {
+        // Dictionaries and views keep sharing their bytes, and would count their whole pages here.
+        if size::shares_bytes(array.data_type()) {
+            continue;
+        }
+        // The first rows alone mislead where the rows are sorted, or start with nulls.
+        let leaves = pages.file.leaves_of(column).map(|leaf| bytes_by_dictionary(pages, leaf));
+        let typical = leaves.sum::<Result<f64>>()? / rows as f64;
+        sampled += typical.max(trimmed_bytes(&array.to_data()) as f64 / SAMPLE_ROWS as f64);
+    }
+    Ok(declared.max(sampled))
+}
+
+/// What a chunk's dictionary says of its strings' size, where the footer says nothing.
+fn bytes_by_dictionary(pages: &Pages, leaf: usize) -> Result<f64> {
+    let chunk = pages.row_group().column(leaf);
+    if !size::is_uncertain(chunk) {
+        return Ok(0.0);
+    }
+    let first = decoding(|| {
+        let reader = pages.column_chunks(leaf)?.next().transpose()?;
+        reader.map_or(Ok(None), |mut reader| reader.get_next_page())
+    });
+    Ok(match first.map_err(|cause| pages.error(&cause))? {
+        Some(Page::DictionaryPage { buf, .. }) => size::typical_bytes(chunk, &buf),
+        _ => 0.0,
+    })
 }
 
 /// The arrays of a bundle in their final types, each with its place in the batch.

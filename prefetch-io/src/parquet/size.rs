@@ -4,6 +4,7 @@
 use arrow_schema::DataType;
 use parquet::basic::{ConvertedType, Encoding, Type};
 use parquet::file::metadata::ColumnChunkMetaData;
+use parquet::file::statistics::Statistics;
 
 use crate::arrow::child_types;
 
@@ -41,6 +42,22 @@ pub(super) fn is_uncertain(chunk: &ColumnChunkMetaData) -> bool {
     chunk.column_type() == Type::BYTE_ARRAY
         && chunk.unencoded_byte_array_data_bytes().is_none()
         && chunk.encodings().any(shares)
+}
+
+/// The bytes of its strings, if each is as long as the median of this page of a dictionary. One
+/// long string that few rows have would spoil a mean.
+pub(super) fn typical_bytes(chunk: &ColumnChunkMetaData, mut dictionary: &[u8]) -> f64 {
+    let mut lengths = Vec::new();
+    while let Some((length, rest)) = dictionary.split_first_chunk()
+        && let Some((entry, rest)) = rest.split_at_checked(u32::from_le_bytes(*length) as usize)
+    {
+        lengths.push(entry.len());
+        dictionary = rest;
+    }
+    lengths.sort_unstable();
+    let nulls = chunk.statistics().and_then(Statistics::null_count_opt).unwrap_or(0);
+    let strings = (chunk.num_values() as f64 - nulls as f64).max(0.0);
+    lengths.get(lengths.len().saturating_sub(1) / 2).map_or(0.0, |&median| median as f64 * strings)
 }
 
 /// Whether equal strings take their bytes only once in an array of this type.

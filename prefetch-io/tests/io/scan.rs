@@ -101,6 +101,20 @@ fn long_strings_are_batched_by_their_own_size_whatever_the_footer_says() {
 }
 
 #[test]
+fn repeated_strings_that_start_with_nulls_are_decoded_a_batch_at_a_time() {
+    let long = "x".repeat(2000);
+    let late = StringArray::from_iter((0..4000).map(|row| (row >= 100).then_some(&long)));
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("x.parquet");
+    let silent = WriterProperties::builder().set_statistics_enabled(EnabledStatistics::None);
+    write_with(&path, &[("x", Arc::new(late))], silent.build());
+    for batch in on_host(&Scan::open(&path).unwrap(), BUDGET).unwrap() {
+        // A batch that was cut from a larger one has all of that one's memory.
+        assert!(batch.get_array_memory_size() <= BUDGET, "{}", batch.get_array_memory_size());
+    }
+}
+
+#[test]
 fn the_padding_of_a_wide_tables_buffers_counts_toward_its_batches() {
     let sparse = Int64Array::from_iter((0..2000).map(|row| (row % 7 > 0).then_some(row)));
     let names: Vec<_> = (0..24).map(|index| format!("c{index}")).collect();
