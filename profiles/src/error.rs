@@ -59,8 +59,8 @@ pub(crate) enum Cause {
     NoCuda,
 
     #[error(
-        "a .nsys-rep has to be exported, and nsys is not on the path; where it is, run `nsys \
-         export --type sqlite --output capture.sqlite {0}`, and report on capture.sqlite"
+        "a .nsys-rep has to be exported, and nsys was not found on the path or in NSYS; where it is, \
+         run `nsys export --type sqlite --output capture.sqlite {0}`, and report on capture.sqlite"
     )]
     NoNsys(String),
 

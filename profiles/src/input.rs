@@ -54,7 +54,8 @@ fn database_bytes(header: &[u8]) -> u64 {
 fn export(path: &Path) -> Result<Capture, Cause> {
     let folder = tempfile::tempdir()?;
     let database = folder.path().join("capture.sqlite");
-    let mut nsys = Command::new("nsys");
+    let named = std::env::var_os("NSYS").filter(|name| !name.is_empty());
+    let mut nsys = Command::new(named.unwrap_or_else(|| "nsys".into()));
     nsys.args(["export", "--type", "sqlite", "--output"]).arg(&database);
     // Absolute, so that no name is taken for a flag.
     let output = match nsys.arg(std::path::absolute(path)?).stdin(Stdio::null()).output() {

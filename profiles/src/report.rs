@@ -99,7 +99,8 @@ impl Report {
     ///
     /// # Errors
     /// If the file cannot be read, is none of those, is damaged, or is a capture with no CUDA
-    /// kernels or copies; and for a `.nsys-rep`, if `nsys` is not on the path or fails.
+    /// kernels or copies; and for a `.nsys-rep`, if `nsys` fails, or is neither on the path nor
+    /// named by `NSYS`.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
         let capture = input::read(path).map_err(|cause| Error::new(path, cause))?;

@@ -50,6 +50,9 @@ fn a_nsys_rep_is_given_to_nsys_or_else_the_message_has_the_command() {
     attempt().assert_fails(1, &["nsys export --type sqlite", "'a.nsys-rep'"]);
     script(&folder.path().join("nsys"), r#"echo "asked to $1 $3" >&2; exit 1"#);
     attempt().assert_fails(1, &["cut short", "asked to export sqlite"]);
+    let other = folder.path().join("other/nsys");
+    script(&other, "echo the other one >&2; exit 1");
+    attempt().env("NSYS", other.to_str().unwrap()).assert_fails(1, &["the other one"]);
 }
 
 #[test]
