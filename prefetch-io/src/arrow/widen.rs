@@ -1,6 +1,6 @@
-//! Lets arrays whose types differ only in where nulls may be share one type.
+//! Lets arrays whose types differ only in names, or in where nulls may be, share one type.
 //!
-//! Writers differ on whether a list's items are nullable, and on what to call them. And one that
+//! Writers differ on whether a list's items are nullable, and on what to call them and UTC. And one that
 //! infers types from values gives a column that is all null in one file the type `Null` there.
 
 use arrow_data::ArrayData;
@@ -22,8 +22,12 @@ fn wider_type(a: &DataType, b: &DataType) -> Option<DataType> {
         let pairs = (a.len() == b.len()).then(|| a.iter().zip(b))?;
         pairs.map(|(a, b)| field(a, b)).collect::<Option<_>>().map(Struct)
     };
+    let is_utc = |zone: &str| ["UTC", "Etc/UTC", "+00:00"].contains(&zone);
     Some(match (a, b) {
         (Null, other) | (other, Null) => other.clone(),
+        (Timestamp(u, Some(y)), Timestamp(v, Some(z))) if u == v && is_utc(y) && is_utc(z) => {
+            a.clone()
+        }
         (List(a), List(b)) => List(field(a, b)?),
         (LargeList(a), LargeList(b)) => LargeList(field(a, b)?),
         (ListView(a), ListView(b)) => ListView(field(a, b)?),

@@ -11,7 +11,7 @@ use arrow_select::concat::concat_batches;
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
 
-use crate::files::{MONEY, integers, open, read, read_money, write, write_with};
+use crate::files::{MONEY, assert_fails_with, integers, open, read, read_money, write, write_with};
 
 #[test]
 fn a_folder_is_its_visible_parquet_files_at_any_depth() {
@@ -107,4 +107,19 @@ fn the_footers_give_the_rows_and_the_columns_with_nulls() {
     let scan = open(folder.path(), &[("x", MONEY), ("y", MONEY)]).unwrap();
     assert_eq!(scan.rows(), Some(3));
     assert_eq!((scan.declares_nulls("x"), scan.declares_nulls("y")), (false, true));
+}
+
+#[test]
+fn files_may_spell_utc_differently_but_not_have_other_zones() {
+    let folder = tempfile::tempdir().unwrap();
+    let write_in = |name, zone: &str| {
+        let times = TimestampMillisecondArray::from(vec![7]).with_timezone(zone);
+        write(&folder.path().join(name), &[("x", Arc::new(times))]);
+    };
+    write_in("a.parquet", "UTC");
+    write_in("b.parquet", "+00:00");
+    let batches = read(folder.path(), &[]).unwrap();
+    assert_eq!(batches[0], batches[1]);
+    write_in("b.parquet", "+01:00");
+    assert_fails_with(read(folder.path(), &[]), &["b.parquet", "+01:00"]);
 }
