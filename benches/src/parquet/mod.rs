@@ -43,19 +43,27 @@ pub struct Report {
     lineitem: Input,
 }
 
-/// Times are medians of the passes after the first. From one to the next, each adds one stage.
+/// From one time to the next, each adds one stage.
 #[derive(Debug, Serialize)]
 struct Input {
     file_bytes: u64,
     decoded_bytes: usize,
-    arrow_rs_seconds: f64,
+    arrow_rs: Time,
     /// The scan, with its batches left on the host.
-    scan_on_host_seconds: f64,
-    scan_seconds: f64,
+    scan_on_host: Time,
+    scan: Time,
     torch_seconds: Option<f64>,
     /// The scan's rate over that of arrow-rs alone, and over that of pyarrow with PyTorch.
     over_arrow_rs: f64,
     over_torch: Option<f64>,
+}
+
+/// Medians of the passes after the first.
+#[derive(Clone, Copy, Debug, Serialize)]
+struct Time {
+    seconds: f64,
+    /// Summed over the threads, so it tells more work from idle threads.
+    cpu_seconds: f64,
 }
 
 impl Setup<'_> {
@@ -69,30 +77,32 @@ impl Setup<'_> {
 
     fn input(&self, path: &Path, expected: i64) -> Result<Input> {
         let time = |pass: &mut dyn FnMut() -> Result<i64>| {
-            let mut seconds = Vec::new();
+            let mut times = Vec::new();
             for _ in 0..self.passes {
-                let start = Instant::now();
+                let (start, cpu_start) = (Instant::now(), cpu_seconds());
                 let sum = pass()?;
-                seconds.push(start.elapsed().as_secs_f64());
+                times.push([start.elapsed().as_secs_f64(), cpu_seconds() - cpu_start]);
                 ensure!(sum == expected, "a pass gave the sum {sum}, not {expected}");
             }
-            Ok(median(seconds.into_iter().skip(1)))
+            let [seconds, cpu_seconds] =
+                [0, 1].map(|at| median(times[1..].iter().map(|time| time[at])));
+            Ok(Time { seconds, cpu_seconds })
         };
-        let mut arrow_rs_seconds = f64::INFINITY;
-        for rows in PEER_BATCH_ROWS {
-            arrow_rs_seconds = arrow_rs_seconds.min(time(&mut || arrow_rs(path, rows))?);
-        }
+        let peers = PEER_BATCH_ROWS.iter().map(|&rows| time(&mut || arrow_rs(path, rows)));
+        let mut peers = peers.collect::<Result<Vec<_>>>()?;
+        peers.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
+        let arrow_rs = peers[0];
 
         let threads = rayon::current_num_threads().try_into()?;
         let open = || Scan::builder(path).threads(threads).open();
         let step = |batch: RecordBatch| anyhow::Ok(first_sum(&batch));
-        let scan_on_host_seconds = time(&mut || open()?.map(self.budget / 2, step).sum())?;
+        let scan_on_host = time(&mut || open()?.map(self.budget / 2, step).sum())?;
         let manager =
             Manager::builder(self.context).memory(Memory::Spill).budget(self.budget).build()?;
         let stream = self.context.new_stream()?;
         let mut sums = Summaries::new(&manager, &stream, &vec![Number::I64; self.passes])?;
         let (mut passes, mut decoded_bytes) = (0.., 0);
-        let scan_seconds = time(&mut || {
+        let scan = time(&mut || {
             let pass = passes.next().expect("there is no end to them");
             decoded_bytes = 0;
             for batch in open()?.batches(&manager)? {
@@ -109,19 +119,18 @@ impl Setup<'_> {
             Ok(sum.to_string().parse()?)
         })?;
         eprintln!(
-            "  arrow-rs {arrow_rs_seconds:.3} s, the scan on the host {scan_on_host_seconds:.3} s, \
-             and to the GPU {scan_seconds:.3} s"
+            "  arrow-rs {arrow_rs:.3?}, on the host {scan_on_host:.3?}, to the GPU {scan:.3?}"
         );
         let torch_seconds = self.with_torch.then(|| self.torch(path, expected)).transpose()?;
         Ok(Input {
             file_bytes: path.metadata()?.len(),
             decoded_bytes,
-            arrow_rs_seconds,
-            scan_on_host_seconds,
-            scan_seconds,
+            arrow_rs,
+            scan_on_host,
+            scan,
             torch_seconds,
-            over_arrow_rs: arrow_rs_seconds / scan_seconds,
-            over_torch: torch_seconds.map(|seconds| seconds / scan_seconds),
+            over_arrow_rs: arrow_rs.seconds / scan.seconds,
+            over_torch: torch_seconds.map(|seconds| seconds / scan.seconds),
         })
     }
 
@@ -139,6 +148,13 @@ impl Setup<'_> {
         let medians = runs.iter().map(|run| median(run.iter().skip(1).map(|pass| pass.0)));
         Ok(medians.fold(f64::INFINITY, f64::min))
     }
+}
+
+fn cpu_seconds() -> f64 {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the call only fills the struct.
+    unsafe { libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &mut time) };
+    time.tv_sec as f64 + time.tv_nsec as f64 * 1e-9
 }
 
 fn first_sum(batch: &RecordBatch) -> i64 {
