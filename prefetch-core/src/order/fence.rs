@@ -1,7 +1,7 @@
 //! Points in a stream that others can wait for.
 
 use std::sync::atomic::{self, Ordering};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, LazyLock, Weak};
 
 use cudarc::driver::{CudaEvent, CudaStream, DriverError, result, sys};
 use once_cell::sync::OnceCell;
@@ -9,6 +9,10 @@ use once_cell::sync::OnceCell;
 use crate::driver;
 
 type Result<T> = std::result::Result<T, DriverError>;
+
+static IS_SANITIZED: LazyLock<bool> = LazyLock::new(|| {
+    std::env::vars_os().any(|(name, _)| name.as_encoded_bytes().starts_with(b"NV_SANITIZER_"))
+});
 
 /// Equal keys mean the same stream. One stream can have both kinds, which costs only a wait.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -138,9 +142,10 @@ impl Fence {
 
     /// Whether the stream is known to have passed it.
     pub fn is_passed(&self) -> bool {
-        // Waiting for a complete event returns at once. It is what shows compute-sanitizer that
-        // later work comes after it, which a query does not.
-        self.event().is_some_and(|event| event.is_complete() && event.synchronize().is_ok())
+        // Only a wait shows compute-sanitizer that later work comes after the event. It returns at
+        // once, but costs as much as the query.
+        let is_seen = |event: &CudaEvent| !*IS_SANITIZED || event.synchronize().is_ok();
+        self.event().is_some_and(|event| event.is_complete() && is_seen(event))
     }
 
     /// Makes `stream`, whose context is current, wait for this fence, which is not open.
