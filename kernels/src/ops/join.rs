@@ -11,6 +11,7 @@ use cudarc::driver::CudaStream;
 use prefetch_core::{ChunkedColumn, Key, Nullable};
 
 use super::job::{Job, cut};
+use super::pairs::{Collector, Pairs};
 use super::partition::{Partitioned, Route};
 use super::record::Role;
 use super::relation::{Columns, Member, Relation};
@@ -42,17 +43,6 @@ impl<'a, F: MaybeNull<Scalar: Narrow>> From<&'a ChunkedColumn<F>> for Keys<'a> {
     fn from(column: &'a ChunkedColumn<F>) -> Self {
         Self(Vec::new()).and(column)
     }
-}
-
-/// A join's result, in no fixed order: row `left[i]` goes with row `right[i]`. Pass them to
-/// [`Ops::gather`] for the columns that you need.
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct Pairs<R: MaybeNull = u64> {
-    /// Rows of the left side.
-    pub left: ChunkedColumn<u64>,
-    /// Rows of the right side.
-    pub right: ChunkedColumn<R>,
 }
 
 impl Ops {
@@ -112,15 +102,15 @@ struct Join<'a, R: MaybeNull> {
     job: Job<'a>,
     /// The most rows of one table.
     capacity: usize,
-    pairs: Pairs<R>,
+    pairs: Collector<R>,
 }
 
 impl<'a, R: MaybeNull<Scalar = u64>> Join<'a, R> {
     fn run(job: Job<'a>, probe: &dyn Relation, build: &dyn Relation) -> Result<Pairs<R>> {
-        let pairs = Pairs { left: ChunkedColumn::new(), right: ChunkedColumn::new() };
+        let pairs = Collector::new();
         let mut join = Self { job, capacity: JoinTable::capacity(job, build.shape()), pairs };
         join.any_size(probe, build, 0)?;
-        Ok(join.pairs)
+        join.pairs.finish(job)
     }
 
     fn any_size(&mut self, probe: &dyn Relation, build: &dyn Relation, level: u32) -> Result<()> {

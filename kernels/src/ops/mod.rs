@@ -34,6 +34,7 @@ mod job;
 mod join;
 mod mask;
 mod output;
+mod pairs;
 mod partition;
 mod record;
 mod relation;
@@ -48,7 +49,8 @@ use prefetch_core::{Key, Manager};
 pub use self::aggregate::GroupBy;
 pub use self::input::Input;
 use self::job::{Job, Kernels};
-pub use self::join::{Keys, Pairs};
+pub use self::join::Keys;
+pub use self::pairs::Pairs;
 pub use self::scalar::{MaybeNull, Narrow, Scalar, Summable};
 use crate::Result;
 

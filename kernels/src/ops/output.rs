@@ -33,6 +33,11 @@ impl<F: MaybeNull> Output<F> {
         Ok(Self { values: job.uninit(rows * Self::WIDTH.max(1))?, validity, of_type: PhantomData })
     }
 
+    /// Keeps its first `rows`.
+    pub(super) fn truncated(self, rows: usize) -> Result<Self> {
+        Ok(Self { values: self.values.into_values(rows * Self::WIDTH.max(1))?, ..self })
+    }
+
     pub(super) fn finish(self, job: Job<'_>) -> Result<Column<F>> {
         let rows = self.values.len() / Self::WIDTH.max(1);
         let bytes =

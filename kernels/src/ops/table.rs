@@ -4,10 +4,10 @@ use std::ops::Range;
 
 use prefetch_core::{Column, prefetch};
 
-use super::job::{Job, cut};
-use super::output::Output;
+use super::MaybeNull;
+use super::job::Job;
+use super::pairs::{Chunk, Collector};
 use super::record::{Records, Shape};
-use super::{MaybeNull, Pairs};
 use crate::{Error, Result};
 
 /// One word counts a probe's hits in this many bits, and its pairs above them.
@@ -33,6 +33,10 @@ pub(super) struct JoinTable {
     followers: Column<u32>,
     /// Room for the hits of one batch.
     hits: Column<Hit>,
+    /// What one probe counts.
+    totals: Column<u64>,
+    /// The records that have yet to probe it.
+    probes_left: usize,
 }
 
 /// What a batch's probe found.
@@ -72,7 +76,8 @@ impl JoinTable {
         unsafe { list.arg(followers.overwrite()).launch(config) }?;
 
         let hits = job.keep(job.uninit(probes.min(job.batch_rows(shape.bytes())))?)?;
-        Ok(Self { records, slots, runs, followers, hits })
+        let totals = job.keep(job.uninit(2)?)?;
+        Ok(Self { records, slots, runs, followers, hits, totals, probes_left: probes })
     }
 
     /// Adds the pairs of a batch to `pairs`, in as many chunks as they take, and marks the records
@@ -82,20 +87,28 @@ impl JoinTable {
         job: Job<'_>,
         batch: &mut Records,
         keep_unmatched: bool,
-        pairs: &mut Pairs<R>,
+        pairs: &mut Collector<R>,
     ) -> Result<()> {
         let found = self.probe(job, batch, keep_unmatched)?;
-        for chunk in cut(0..found.pairs as usize, job.batch_rows(2 * size_of::<u64>())) {
-            let (left, right) = self.expand(job, batch, found, chunk)?;
-            pairs.left.push(left);
-            pairs.right.push(right);
+        self.probes_left -= batch.len();
+        let (mut first, end) = (0, found.pairs as usize);
+        let likely = (end + end / 32).saturating_mul(self.probes_left) / batch.len();
+        while first < end {
+            let chunk = pairs.room(job, end - first, likely)?;
+            let count = (end - first).min(chunk.left.len() - chunk.len);
+            self.expand(job, batch, found, first..first + count, chunk)?;
+            first += count;
+            if chunk.len < chunk.left.len() {
+                // It is new, so the planner would take the pause until the next batch for its end.
+                job.manager.will_need((&chunk.left, &chunk.right.values))?;
+            }
         }
         Ok(())
     }
 
-    #[prefetch(self, batch, totals, key = job.key)]
+    #[prefetch(self, batch, key = job.key)]
     fn probe(&mut self, job: Job<'_>, batch: &mut Records, keep_unmatched: bool) -> Result<Found> {
-        let mut totals = job.zeros::<u64>(2)?;
+        self.totals.fill_zero(job.stream)?;
         let (rows, probes) = (self.records.len() as u32, batch.len() as u32);
         let (kernel, keep_unmatched) = (&job.kernels.join_probe, u32::from(keep_unmatched));
 
@@ -105,24 +118,29 @@ impl JoinTable {
         launch
             .arg(&keep_unmatched)
             .arg(self.hits.slice_mut(..probes as usize).overwrite())
-            .arg(&mut totals);
+            .arg(&mut self.totals);
         // SAFETY: these are the kernel's parameters. Both sides have one shape, a batch has fewer
         // than 2^HIT_BITS records, and each of those has room for a hit.
         unsafe { launch.launch(kernel.config(probes as usize)) }?;
 
-        let [total, 0] = totals.to_vec(job.stream)?[..] else { return Err(Error::TooManyPairs) };
+        let [total, 0] = self.totals.to_vec(job.stream)?[..] else {
+            return Err(Error::TooManyPairs);
+        };
         Ok(Found { hits: total % (1 << HIT_BITS), pairs: total >> HIT_BITS })
     }
 
-    #[prefetch(self, batch, left, right, key = job.key)]
+    /// Appends some of the pairs to a chunk that has room for them.
+    #[prefetch(self, batch, chunk, key = job.key)]
     fn expand<R: MaybeNull<Scalar = u64>>(
         &self,
         job: Job<'_>,
         batch: &Records,
         found: Found,
         pairs: Range<usize>,
-    ) -> Result<(Column<u64>, Column<R>)> {
-        let (mut left, mut right) = (job.uninit(pairs.len())?, Output::<R>::new(job, pairs.len())?);
+        chunk: &mut Chunk<R>,
+    ) -> Result<()> {
+        let rows = chunk.len..chunk.len + pairs.len();
+        let bytes = rows.start * size_of::<u64>()..rows.end * size_of::<u64>();
         let (kernel, first, count) =
             (&job.kernels.join_expand, pairs.start as u64, pairs.len() as u32);
 
@@ -130,11 +148,15 @@ impl JoinTable {
         launch.arg(&self.records.words).arg(&batch.shape).arg(&self.runs).arg(&self.followers);
         launch.arg(&batch.words).arg(self.hits.slice(..found.hits as usize));
         launch.arg(&found.hits).arg(&found.pairs);
-        launch.arg(&first).arg(&count).arg(left.overwrite());
-        launch.arg(right.values.overwrite()).arg(right.validity.as_mut());
+        launch.arg(&first).arg(&count).arg(chunk.left.slice_mut(rows).overwrite());
+        launch
+            .arg(chunk.right.values.slice_mut(bytes).overwrite())
+            .arg(chunk.right.validity.as_mut());
         // SAFETY: these are the kernel's parameters. The hits are this batch's in this table, and
-        // the outputs have a row for each of these pairs, which are among theirs.
+        // the outputs have a row for each of these pairs, which are among theirs. A chunk with a
+        // validity is written at once.
         unsafe { launch.launch(kernel.config(pairs.len())) }?;
-        Ok((left, right.finish(job)?))
+        chunk.len += pairs.len();
+        Ok(())
     }
 }

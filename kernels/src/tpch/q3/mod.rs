@@ -11,8 +11,8 @@ use std::sync::Arc;
 
 use cudarc::driver::CudaStream;
 use prefetch_core::{
-    Boolean, ChunkedColumn, Date32, Decimal128, DeviceVec, Element, Manager, Nullable, Table,
-    in_step, prefetch,
+    Boolean, ChunkedColumn, DataType, Date32, Decimal128, DeviceVec, Element, Manager, Nullable,
+    Table, in_step, prefetch,
 };
 
 use crate::Result;
@@ -96,14 +96,18 @@ impl Q3 {
             let building =
                 ops.between(stream, input::<u8>(customer, SEGMENT)?, BUILDING..=BUILDING)?;
             let buyers = ops.filter(stream, input::<i64>(customer, CUSTOMER_KEY)?, &building)?;
-            self.join_where(stream, orders, (ORDER_DATE, ..DAY), ORDER_CUSTOMER, &buyers)?.left
+            let buyers = self.kept(buyers)?;
+            let early = (ORDER_DATE, ..DAY);
+            self.kept(self.join_where(stream, orders, early, ORDER_CUSTOMER, &buyers)?.left)?
         };
-        let keys = ops.gather(stream, input::<i64>(orders, ORDER_KEY)?, &open_orders)?;
+        let keys =
+            self.kept(ops.gather(stream, input::<i64>(orders, ORDER_KEY)?, &open_orders)?)?;
 
         // Their late lines, each with its order's place among those.
         let later = (SHIP_DATE, (Bound::Excluded(DAY), Bound::Unbounded));
         let Pairs { left: lines, right: of_line } =
             self.join_where(stream, lineitem, later, LINE_ORDER, &keys)?;
+        let (lines, of_line) = (self.kept(lines)?, self.kept(of_line)?);
 
         // Scratch space takes room from the tables, so each piece is dropped when it has served.
         let key = ops.gather(stream, &keys, &of_line)?;
@@ -121,6 +125,15 @@ impl Q3 {
         top::top(ops, stream, &ops.group_by(stream, by_order)?)
     }
 
+    /// Has the tables give up their room before a small result does. They have copies on the host,
+    /// and their loads are foreseen; a result would be written back, and then be waited for.
+    fn kept<T: DataType>(&self, result: ChunkedColumn<T>) -> Result<ChunkedColumn<T>> {
+        if result.size_bytes() <= self.manager.budget() / 16 {
+            self.manager.keep_resident(&result)?;
+        }
+        Ok(result)
+    }
+
     /// Joins the rows of `table` whose date is in a range, by their `key`, to `others`.
     fn join_where(
         &self,
@@ -135,6 +148,7 @@ impl Q3 {
         if let Some(has_key) = has_key {
             mask = self.ops.and(stream, &mask, has_key)?;
         }
+        let mask = self.kept(mask)?;
         self.ops.inner_join(stream, Input::masked(keys, Some(&mask))?, others)
     }
 
