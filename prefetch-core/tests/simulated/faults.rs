@@ -71,6 +71,8 @@ fn workload(rig: &Rig, failures: &mut u32, cause: &str) -> Result<()> {
         }
         let added = plus(&expected[sum], &count_from(term as u32, len));
         expected[sum][..len].copy_from_slice(&added);
+        // The other has just been evicted, so this waits for its write-back.
+        assert!(twice(failures, cause, || sums[1 - sum].to_vec(&rig.stream))? == expected[1 - sum]);
     }
     let originals = (0..).map(|first| count_from(first, SHORT));
     for (column, values) in sums.iter().zip(expected).chain(terms.iter().zip(originals)) {

@@ -201,6 +201,7 @@ impl Gpu {
         let reached = self.queue.has_run(&mark.clock);
         if reached {
             self.host.join(&mark.clock);
+            self.timeline.host = self.timeline.host.max(mark.time());
         }
         reached
     }
