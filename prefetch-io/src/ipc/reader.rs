@@ -118,7 +118,7 @@ impl Decoder for Reader {
         self.large.is_none() && matches!(&self.messages, Messages::At(starts) if starts.is_empty())
     }
 
-    fn next(&mut self) -> Result<Option<Rows>> {
+    fn next(&mut self, _alone: bool) -> Result<Option<Rows>> {
         loop {
             if let Some(large) = self.large.take() {
                 return self.step(large).map(Some);

@@ -2,6 +2,7 @@
 
 mod footer;
 mod heads;
+mod lists;
 mod nesting;
 mod pages;
 mod prune;
@@ -19,11 +20,12 @@ use parquet::arrow::{FieldLevels, ProjectionMask, parquet_to_arrow_field_levels}
 use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
 use parquet::schema::types::SchemaDescriptor;
 
+use self::lists::ListColumn;
 use self::row_group::RowGroup;
 use crate::scan::{Chosen, Decoder, Input, Selection, decoding, find_column};
 use crate::{Error, Result, Source};
 
-/// A row group's columns are decoded in parallel, as at most this many bundles.
+/// A row group's columns are decoded in parallel, as at most this many bundles beside its lists.
 const MOST_BUNDLES: usize = 32;
 
 #[derive(Debug)]
@@ -43,7 +45,13 @@ pub(crate) struct ParquetFile {
 struct Bundle {
     /// Their places among the wanted columns, in the order of the file.
     columns: Vec<usize>,
-    levels: FieldLevels,
+    method: Method,
+}
+
+#[derive(Debug)]
+enum Method {
+    Arrow(FieldLevels),
+    List(ListColumn),
 }
 
 impl ParquetFile {
@@ -103,15 +111,24 @@ impl ParquetFile {
     fn bundle(&self, fields: &Fields) -> Result<Vec<Bundle>> {
         let mut order: Vec<_> = (0..self.columns.len()).collect();
         order.sort_by_key(|&column| self.columns[column].index);
+        let mut lists = Vec::new();
+        order.retain(|&column| {
+            let leaf = self.stored().column(self.leaves_of(column).start);
+            let Some(list) = ListColumn::of(&fields[self.columns[column].index], leaf) else {
+                return true;
+            };
+            lists.push(Ok(Bundle { columns: vec![column], method: Method::List(list) }));
+            false
+        });
         let bundle = |columns: &[usize]| {
             let leaves = columns.iter().flat_map(|&column| self.leaves_of(column));
             let mask = ProjectionMask::leaves(self.stored(), leaves);
             let levels =
                 decoding(|| parquet_to_arrow_field_levels(self.stored(), mask, Some(fields)));
             let levels = levels.map_err(|cause| Error::damaged(self.name(), cause))?;
-            Ok(Bundle { columns: columns.to_vec(), levels })
+            Ok(Bundle { columns: columns.to_vec(), method: Method::Arrow(levels) })
         };
-        order.chunks(order.len().div_ceil(MOST_BUNDLES).max(1)).map(bundle).collect()
+        order.chunks(order.len().div_ceil(MOST_BUNDLES).max(1)).map(bundle).chain(lists).collect()
     }
 }
 

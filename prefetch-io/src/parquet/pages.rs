@@ -53,6 +53,19 @@ impl Pages {
         self.file.metadata.row_group(self.group)
     }
 
+    pub fn of_leaf(&self, leaf: usize) -> Result<Box<dyn PageReader>> {
+        let chunk = self.row_group().column(leaf);
+        let (start, len) = chunk.byte_range();
+        let window = Window {
+            source: self.file.source.clone(),
+            end: start.saturating_add(len),
+            held: Arc::new(self.heads.around(start).into()),
+            failure: self.failure.clone(),
+        };
+        let pages = SerializedPageReader::new(Arc::new(window), chunk, self.num_rows(), None)?;
+        Ok(wide_deltas::repaired(Box::new(pages), self.metadata().file_metadata(), chunk))
+    }
+
     /// The error behind the decoder's `cause`.
     pub fn error(&self, cause: &str) -> Error {
         let cause = format!("row group {}: {cause}", self.group);
@@ -66,17 +79,7 @@ impl RowGroups for Pages {
     }
 
     fn column_chunks(&self, leaf: usize) -> Result<Box<dyn PageIterator>> {
-        let chunk = self.row_group().column(leaf);
-        let (start, len) = chunk.byte_range();
-        let window = Window {
-            source: self.file.source.clone(),
-            end: start.saturating_add(len),
-            held: Arc::new(self.heads.around(start).into()),
-            failure: self.failure.clone(),
-        };
-        let pages = SerializedPageReader::new(Arc::new(window), chunk, self.num_rows(), None)?;
-        let pages = wide_deltas::repaired(Box::new(pages), self.metadata().file_metadata(), chunk);
-        Ok(Box::new(OneChunk(Some(pages))))
+        Ok(Box::new(OneChunk(Some(self.of_leaf(leaf)?))))
     }
 
     fn row_groups(&self) -> Box<dyn Iterator<Item = &RowGroupMetaData> + '_> {

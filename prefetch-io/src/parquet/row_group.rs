@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, RecordBatch};
+use arrow_array::ArrayRef;
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, RowGroups};
 use parquet::column::page::Page;
+use parquet::errors::ParquetError;
 use rayon::prelude::*;
 
 use super::heads::Heads;
 use super::pages::Pages;
-use super::{Bundle, ParquetFile, size};
+use super::{Bundle, Method, ParquetFile, size};
 use crate::arrow::trimmed_bytes;
 use crate::scan::{Decoder, Input, Rows, decoding};
 use crate::{Error, Result};
@@ -19,10 +20,13 @@ const SAMPLE_ROWS: usize = 64;
 
 const MISCOUNTED: &str = "its pages and its footer disagree on the rows";
 
+/// Gives the next rows of a bundle's columns, or no columns at the end.
+type Reader = Box<dyn FnMut() -> Result<Vec<ArrayRef>, ParquetError> + Send>;
+
 pub(super) struct RowGroup {
     pages: Pages,
     /// One for each of the file's bundles.
-    readers: Vec<ParquetRecordBatchReader>,
+    readers: Vec<Reader>,
     batch_rows: usize,
     rows_left: usize,
 }
@@ -50,38 +54,59 @@ impl Decoder for RowGroup {
         self.rows_left == 0
     }
 
-    fn next(&mut self) -> Result<Option<Rows>> {
+    fn next(&mut self, alone: bool) -> Result<Option<Rows>> {
         if self.is_done() {
             return Ok(None);
         }
         let len = self.batch_rows.min(self.rows_left);
         self.rows_left -= len;
         let (pages, is_last) = (&self.pages, self.rows_left == 0);
-        let decode = |(reader, bundle): (&mut ParquetRecordBatchReader, &Bundle)| {
-            let batch = step(pages, reader)?.filter(|batch| batch.num_rows() == len);
-            match batch {
-                Some(batch) if !is_last || step(pages, reader)?.is_none() => {
-                    convert(&pages.file, bundle, &batch)
-                }
-                _ => Err(pages.error(MISCOUNTED)),
+        let decode = |(reader, bundle): (&mut Reader, &Bundle)| {
+            let arrays = step(pages, reader)?;
+            let is_whole = arrays.first().is_some_and(|array| array.len() == len);
+            if !is_whole || (is_last && !step(pages, reader)?.is_empty()) {
+                return Err(pages.error(MISCOUNTED));
             }
+            convert(&pages.file, bundle, &arrays)
         };
-        let bundles = self.readers.par_iter_mut().zip(&pages.file.bundles).map(decode);
+        let together = if alone { usize::MAX } else { 1 };
+        let bundles = self.readers.par_iter_mut().zip(&pages.file.bundles);
+        let bundles = bundles.with_min_len(together).map(decode);
         let mut columns = bundles.collect::<Result<Vec<_>>>()?.concat();
         columns.sort_by_key(|&(place, _)| place);
         Ok(Some(Rows { columns: columns.into_iter().map(|(_, array)| array).collect(), len }))
     }
 }
 
-fn reader(pages: &Pages, bundle: &Bundle, rows: usize) -> Result<ParquetRecordBatchReader> {
-    decoding(|| {
-        ParquetRecordBatchReader::try_new_with_row_groups(&bundle.levels, pages, rows, None)
-    })
-    .map_err(|cause| pages.error(&cause))
+fn reader(pages: &Pages, bundle: &Bundle, rows: usize) -> Result<Reader> {
+    let open = || -> Result<Reader, ParquetError> {
+        match &bundle.method {
+            Method::Arrow(levels) => {
+                let mut batches =
+                    ParquetRecordBatchReader::try_new_with_row_groups(levels, pages, rows, None)?;
+                Ok(Box::new(move || {
+                    Ok(batches
+                        .next()
+                        .transpose()?
+                        .map(|batch| batch.into_parts().1)
+                        .unwrap_or_default())
+                }))
+            }
+            Method::List(list) => {
+                let leaf = pages.file.leaves_of(bundle.columns[0]).start;
+                let items = pages.row_group().column(leaf).num_values() as f64;
+                let mut read = list.open(pages.of_leaf(leaf)?, items / pages.num_rows() as f64);
+                Ok(Box::new(move || {
+                    Ok(Vec::from_iter(Some(read(rows)?).filter(|lists| !lists.is_empty())))
+                }))
+            }
+        }
+    };
+    decoding(open).map_err(|cause| pages.error(&cause))
 }
 
-fn step(pages: &Pages, reader: &mut ParquetRecordBatchReader) -> Result<Option<RecordBatch>> {
-    decoding(|| reader.next().transpose()).map_err(|cause| pages.error(&cause))
+fn step(pages: &Pages, reader: &mut Reader) -> Result<Vec<ArrayRef>> {
+    decoding(reader).map_err(|cause| pages.error(&cause))
 }
 
 /// About what a row of a bundle decodes to.
@@ -94,8 +119,7 @@ fn row_bytes(pages: &Pages, bundle: &Bundle) -> Result<f64> {
     }
     let sample = step(pages, &mut reader(pages, bundle, SAMPLE_ROWS)?)?;
     let mut sampled = 0.0;
-    for (&column, array) in bundle.columns.iter().zip(sample.iter().flat_map(RecordBatch::columns))
-    {
+    for (&column, array) in bundle.columns.iter().zip(&sample) {
         // Dictionaries and views keep sharing their bytes, and would count their whole pages here.
         if size::shares_bytes(array.data_type()) {
             continue;
@@ -114,10 +138,7 @@ fn bytes_by_dictionary(pages: &Pages, leaf: usize) -> Result<f64> {
     if !size::is_uncertain(chunk) {
         return Ok(0.0);
     }
-    let first = decoding(|| {
-        let reader = pages.column_chunks(leaf)?.next().transpose()?;
-        reader.map_or(Ok(None), |mut reader| reader.get_next_page())
-    });
+    let first = decoding(|| pages.of_leaf(leaf)?.get_next_page());
     Ok(match first.map_err(|cause| pages.error(&cause))? {
         Some(Page::DictionaryPage { buf, .. }) => size::typical_bytes(chunk, &buf),
         _ => 0.0,
@@ -128,7 +149,7 @@ fn bytes_by_dictionary(pages: &Pages, leaf: usize) -> Result<f64> {
 fn convert(
     file: &ParquetFile,
     bundle: &Bundle,
-    batch: &RecordBatch,
+    arrays: &[ArrayRef],
 ) -> Result<Vec<(usize, ArrayRef)>> {
     let convert = |(&place, array): (&usize, &ArrayRef)| {
         let column = &file.columns[place];
@@ -136,5 +157,5 @@ fn convert(
         let inexact = |problem| Error::column(file.name(), column.field.name(), problem);
         Ok((place, converted.map_err(inexact)?))
     };
-    bundle.columns.iter().zip(batch.columns()).map(convert).collect()
+    bundle.columns.iter().zip(arrays).map(convert).collect()
 }

@@ -58,11 +58,14 @@ impl<T: Send + 'static, E: From<Error> + Send + 'static> Batches<T, E> {
     fn advance(&mut self, mut cursor: Cursor, first: bool) {
         let (sender, receiver) = mpsc::sync_channel(1);
         let (step, stopped) = (self.step.clone(), self.stopped.clone());
+        // A thread that waits for its columns starts another batch, which holds up the earlier one.
+        // So columns are shared out only while there are threads without a lane.
+        let alone = self.lanes.len() >= self.scan.pool.current_num_threads() && !self.scan.in_order;
         let make = move || {
             if stopped.load(Ordering::Relaxed) {
                 return Ok((None, None));
             }
-            let made = cursor.next()?.map(&*step).transpose()?;
+            let made = cursor.next(alone)?.map(&*step).transpose()?;
             let more = made.is_some() && !cursor.is_done();
             Ok((made, more.then_some(cursor)))
         };

@@ -38,8 +38,8 @@ impl Cursor {
         self.start == self.rest.len && self.decoder.as_ref().is_some_and(|d| d.is_done())
     }
 
-    /// The next batch, which has rows.
-    pub fn next(&mut self) -> Result<Option<RecordBatch>> {
+    /// The next batch, which has rows. With `alone`, it is decoded on this thread.
+    pub fn next(&mut self, alone: bool) -> Result<Option<RecordBatch>> {
         let (input, part) = self.scan.parts[self.part];
         let input = self.scan.inputs[input].clone();
         while self.start == self.rest.len {
@@ -48,7 +48,7 @@ impl Cursor {
                 // Aiming low saves cutting a few rows off most batches.
                 unopened => unopened.insert(input.clone().decode(part, self.batch_bytes / 4 * 3)?),
             };
-            let Some(rows) = decoder.next()? else { return Ok(None) };
+            let Some(rows) = decoder.next(alone)? else { return Ok(None) };
             (self.guess, self.start, self.rest) = (rows.len, 0, rows);
         }
         let batch = decoding(|| self.cut()).map_err(|cause| Error::damaged(input.name(), cause))?;

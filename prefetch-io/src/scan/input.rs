@@ -40,8 +40,8 @@ pub(crate) trait Input: Debug + Send + Sync {
 pub(crate) trait Decoder: Send {
     fn is_done(&self) -> bool;
 
-    /// The next rows, or none if it turns out to be done.
-    fn next(&mut self) -> Result<Option<Rows>>;
+    /// The next rows, or none if it turns out to be done. With `alone`, it keeps to this thread.
+    fn next(&mut self, alone: bool) -> Result<Option<Rows>>;
 }
 
 /// Some rows of the wanted columns.

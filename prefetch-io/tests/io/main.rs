@@ -6,6 +6,7 @@ mod card;
 mod files;
 mod folders;
 mod ipc;
+mod lists;
 mod memory;
 #[cfg(feature = "remote")]
 mod remote;
