@@ -19,6 +19,8 @@ use crate::{Bytes, Error, PoolUsage, Result};
 
 /// How far down the spare memory a match is looked for.
 const SEARCH_DEPTH: usize = 64;
+/// Spare memory of at most this size outlasts a request for another, since batches mix a few sizes.
+const SMALL_BYTES: usize = 2 << 20;
 
 pub struct DeviceMemory {
     pub address: CUdeviceptr,
@@ -108,8 +110,10 @@ impl Recycler {
         if let Some(memory) = same.and_then(|index| self.spare.remove(index)) {
             return Ok(memory);
         }
-        while let Some(oldest) = self.spare.front_mut()
-            && (self.taken_bytes + bytes > self.limit || oldest.hazards.is_idle())
+        while let (count, Some(oldest)) = (self.spare.len(), self.spare.front_mut())
+            && (self.taken_bytes + bytes > self.limit
+                || ((count > SEARCH_DEPTH || oldest.bytes > SMALL_BYTES)
+                    && oldest.hazards.is_idle()))
         {
             self.free_oldest()?;
         }

@@ -60,10 +60,17 @@ impl Array {
         stream: &Arc<CudaStream>,
         values: &[T],
     ) -> Result<Self> {
-        let start = values.as_ptr().cast::<MaybeUninit<u8>>();
-        // SAFETY: this is the same memory, as bytes that need not be initialised.
-        let bytes = unsafe { std::slice::from_raw_parts(start, size_of_val(values)) };
-        Self::values::<T>(manager, stream, values.len(), Contents::Copy(bytes))
+        Self::values::<T>(manager, stream, values.len(), Contents::Copy(bytes_of(values)))
+    }
+
+    pub(crate) fn from_slices<T: Element>(
+        manager: &Manager,
+        stream: &Arc<CudaStream>,
+        slices: &[&[T]],
+    ) -> Result<impl Iterator<Item = Self>> {
+        let sources: Vec<_> = slices.iter().map(|values| bytes_of(values)).collect();
+        let buffers = Allocation::copies(manager, stream, &sources)?;
+        Ok(buffers.into_iter().map(|buffer| Self::Values { buffer, width: size_of::<T>() }))
     }
 
     /// The buffer that holds the innermost values.
@@ -90,6 +97,11 @@ impl Array {
     pub(crate) fn manager(&self) -> &Manager {
         self.data().manager()
     }
+}
+
+fn bytes_of<T>(values: &[T]) -> &[MaybeUninit<u8>] {
+    // SAFETY: this is the same memory, as bytes that need not be initialised.
+    unsafe { std::slice::from_raw_parts(values.as_ptr().cast(), size_of_val(values)) }
 }
 
 /// Some rows of an array. Public only to appear in sealed traits.

@@ -73,6 +73,20 @@ impl<T: Element> Column<T> {
         Ok(Self::new(Array::from_slice(manager, stream, values)?, values.len()))
     }
 
+    /// A column for each of `slices`, as from [`from_slice`](Self::from_slice). This is faster where
+    /// several threads make many small columns.
+    ///
+    /// # Errors
+    /// If memory runs out, or the driver fails.
+    pub fn from_slices(
+        manager: &Manager,
+        stream: &Arc<CudaStream>,
+        slices: &[&[T]],
+    ) -> Result<Vec<Self>> {
+        let arrays = Array::from_slices(manager, stream, slices)?;
+        Ok(arrays.zip(slices).map(|(array, values)| Self::new(array, values.len())).collect())
+    }
+
     /// A column of `len` zeros.
     ///
     /// # Errors

@@ -29,20 +29,17 @@ impl Allocation {
         let mut call = Call::new(manager, SITE, Lane::of(stream))?;
         let source = manager.0.managed.as_ref().filter(|_| bytes > 0);
         let memory = source.map(|source| source.allocate(bytes)).transpose()?;
-        let label = Arc::new(Label::new(bytes));
 
         let mut state = manager.0.state.lock();
-        let id = state.planner.create(bytes);
-        state.store.labels.insert(id, label.clone());
+        let allocation = Self::register(manager, &mut state, bytes);
+        let id = allocation.id;
         state.unfinished.push(id);
-        manager.0.recorder.iter().for_each(|recorder| recorder.create(id, bytes));
         if let Some((managed, memory)) = state.store.managed().zip(memory.clone()) {
             managed.add(id, memory, bytes);
         }
         // A copy that would crowd the host tier is better off without one there.
         let suits_host = state.store.tier().is_none_or(|tier| bytes <= tier.limit() / 2);
         drop(state);
-        let allocation = Self { manager: manager.clone(), id, label };
         // Pooled memory may still have the name of its last column.
         allocation.tell_simulator("");
 
@@ -55,11 +52,23 @@ impl Allocation {
             allocation.start_on_host(memory, contents, on_host)?;
         }
         manager.0.state.lock().unfinished.retain(|&other| other != id);
-        if let Some(recorder) = &manager.0.recorder {
-            recorder.alloc(id, !on_device);
-            manager.0.state.lock().trace_levels();
-        }
+        allocation.trace_start(!on_device);
         Ok(allocation)
+    }
+
+    /// A buffer with no contents yet. It must not be dropped under the lock.
+    pub(super) fn register(manager: &Manager, state: &mut State, bytes: usize) -> Self {
+        let (id, label) = (state.planner.create(bytes), Arc::new(Label::new(bytes)));
+        state.store.labels.insert(id, label.clone());
+        manager.0.recorder.iter().for_each(|recorder| recorder.create(id, bytes));
+        Self { manager: manager.clone(), id, label }
+    }
+
+    pub(super) fn trace_start(&self, on_host: bool) {
+        if let Some(recorder) = &self.manager.0.recorder {
+            recorder.alloc(self.id, on_host);
+            self.manager.0.state.lock().trace_levels();
+        }
     }
 
     pub fn manager(&self) -> &Manager {

@@ -23,6 +23,7 @@ mod stats;
 mod tiers;
 mod traced;
 mod unified;
+mod uploads;
 
 use std::collections::HashMap;
 use std::fmt;

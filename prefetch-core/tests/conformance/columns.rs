@@ -223,3 +223,21 @@ fn overwriting_a_nullable_columns_values_keeps_its_nulls() {
         Ok(())
     });
 }
+
+#[test]
+fn columns_that_are_made_together_are_as_those_made_one_by_one() {
+    oversubscribed(3 * BYTES, |rig| {
+        let values = Vec::from_iter((0..5).map(|first| count_from(first, ROWS)));
+        let slices = Vec::from_iter(values.iter().map(Vec::as_slice));
+        // The second time, the host tier has frames to spare.
+        for _ in 0..2 {
+            let columns = Column::from_slices(&rig.manager, &rig.stream, &slices)?;
+            assert_eq!(rig.moved(|| rig.spill_all())?.1, 0, "each has a copy on the host");
+            rig.scan(&columns)?;
+        }
+        let uneven = Column::from_slices(&rig.manager, &rig.stream, &[&[7][..], &[], &[8, 9]])?;
+        let found = uneven.iter().map(|column| column.to_vec(&rig.stream));
+        assert_eq!(found.collect::<Result<Vec<Vec<i32>>>>()?, [&[7][..], &[], &[8, 9]]);
+        Ok(())
+    });
+}

@@ -1,6 +1,7 @@
 //! Copies arrays between the host and a manager.
 
 use std::sync::Arc;
+use std::vec;
 
 use arrow_array::{Array, ArrayRef, make_array};
 use arrow_buffer::Buffer;
@@ -12,7 +13,8 @@ use prefetch_core::{Column, Manager};
 use super::{ArrayParts, DeviceArray, Dictionaries, offset_width, trim};
 use crate::{Error, Result};
 
-type Upload<'a> = &'a dyn Fn(&[u8]) -> Result<Column<u8>>;
+/// Makes a column of each of some buffers.
+type Upload<'a> = &'a dyn Fn(&[&[u8]]) -> Result<Vec<Column<u8>>>;
 
 impl DeviceArray {
     /// A copy of `array`. Of a slice, only its own rows are copied. Each buffer is allocated as
@@ -25,27 +27,34 @@ impl DeviceArray {
         stream: &Arc<CudaStream>,
         array: &dyn Array,
     ) -> Result<Self> {
-        Self::copy_of(array, &|bytes| Ok(Column::from_slice(manager, stream, bytes)?))
+        let upload = |buffers: &[&[u8]]| Ok(Column::from_slices(manager, stream, buffers)?);
+        Ok(Self::copies_of(&[array], &upload)?.remove(0))
     }
 
-    pub(super) fn copy_of(array: &dyn Array, upload: Upload<'_>) -> Result<Self> {
-        Self::from_trimmed(&trim(array, Dictionaries::Whole)?, upload)
+    pub(super) fn copies_of(arrays: &[&dyn Array], upload: Upload<'_>) -> Result<Vec<Self>> {
+        let trimmed = arrays.iter().map(|&array| trim(array, Dictionaries::Whole));
+        let trimmed = trimmed.collect::<Result<Vec<_>, _>>()?;
+        let mut columns = upload(&Vec::from_iter(trimmed.iter().flat_map(buffers_of)))?.into_iter();
+        Ok(trimmed.iter().map(|data| Self::from_trimmed(data, &mut columns)).collect())
     }
 
-    fn from_trimmed(data: &ArrayData, upload: Upload<'_>) -> Result<Self> {
-        let child = |child| Self::from_trimmed(child, upload);
-        let validity = data.nulls().map(|nulls| &nulls.validity()[..data.len().div_ceil(8)]);
+    /// Takes its buffers from `columns`, in the order of [`buffers_of`].
+    fn from_trimmed(data: &ArrayData, columns: &mut vec::IntoIter<Column<u8>>) -> Self {
         let parts = ArrayParts {
             data_type: data.data_type().clone(),
             len: data.len(),
             offset: 0,
             null_count: data.null_count(),
-            validity: validity.map(upload).transpose()?,
-            buffers: data.buffers().iter().map(|buffer| upload(buffer)).collect::<Result<_>>()?,
-            children: data.child_data().iter().map(child).collect::<Result<_>>()?,
+            validity: data.nulls().and_then(|_| columns.next()),
+            buffers: columns.take(data.buffers().len()).collect(),
+            children: data
+                .child_data()
+                .iter()
+                .map(|child| Self::from_trimmed(child, columns))
+                .collect(),
         };
         let host_offsets = offset_width(data.data_type()).map(|_| data.buffers()[0].clone());
-        Ok(Self { parts, host_offsets })
+        Self { parts, host_offsets }
     }
 
     /// A copy on the host, once every queued write has finished. It is checked as Arrow checks any
@@ -122,4 +131,10 @@ impl DeviceArray {
         let offsets = bytes.as_chunks().0[..count].iter().map(|&o| i64::from_le_bytes(o));
         offsets.map(|offset| i32::try_from(offset).map_err(too_many)).collect()
     }
+}
+
+fn buffers_of(trimmed: &ArrayData) -> Vec<&[u8]> {
+    let validity = trimmed.nulls().map(|nulls| &nulls.validity()[..trimmed.len().div_ceil(8)]);
+    let own = validity.into_iter().chain(trimmed.buffers().iter().map(Buffer::as_slice));
+    own.chain(trimmed.child_data().iter().flat_map(buffers_of)).collect()
 }

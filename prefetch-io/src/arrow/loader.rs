@@ -37,14 +37,21 @@ impl Loader {
     /// # Errors
     /// If memory runs out, or the driver fails.
     pub fn load(&self, array: &dyn Array) -> Result<DeviceArray> {
-        DeviceArray::copy_of(array, &|bytes| self.column(bytes))
+        Ok(self.load_all(&[array])?.remove(0))
     }
 
-    fn column(&self, bytes: &[u8]) -> Result<Column<u8>> {
+    pub(crate) fn load_all(&self, arrays: &[&dyn Array]) -> Result<Vec<DeviceArray>> {
+        DeviceArray::copies_of(arrays, &|buffers| match self.manager.memory() {
+            // This memory starts in the manager's own pinned pool.
+            Memory::Spill => Ok(Column::from_slices(&self.manager, &self.stream, buffers)?),
+            _ => buffers.iter().map(|bytes| self.staged(bytes)).collect(),
+        })
+    }
+
+    fn staged(&self, bytes: &[u8]) -> Result<Column<u8>> {
         let Self { manager, stream, staging } = self;
-        // `spill` memory starts in the manager's own pinned pool. And staging needs room on the
-        // device at once, which a giant row may not find.
-        if manager.memory() == Memory::Spill || bytes.len() > manager.budget() / 4 {
+        // Staging needs room on the device at once, which a giant row may not find.
+        if bytes.len() > manager.budget() / 4 {
             return Ok(Column::from_slice(manager, stream, bytes)?);
         }
         let mut column: Column<u8> = DeviceVec::uninit(manager, stream, bytes.len())?.into();

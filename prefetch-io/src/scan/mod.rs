@@ -89,9 +89,14 @@ impl Scan {
     /// If the driver fails. A damaged file is an error among the batches, and their last item.
     pub fn batches(&self, manager: &Manager) -> Result<Batches> {
         let loader = Loader::new(manager)?;
+        // A batch is loaded at once, unless there are too few parts to keep the threads busy.
+        let has_spare_threads = self.0.parts.len() < self.0.pool.current_num_threads();
+        let together = if has_spare_threads { 1 } else { usize::MAX };
         Ok(self.map(manager.budget() / 2, move |batch| {
-            let arrays = batch.columns().par_iter().map(|array| loader.load(array));
-            DeviceBatch::try_new(batch.schema(), arrays.collect::<Result<_>>()?, batch.num_rows())
+            let arrays: Vec<_> = batch.columns().iter().map(AsRef::as_ref).collect();
+            let groups = arrays.par_chunks(together).map(|arrays| loader.load_all(arrays));
+            let arrays = groups.collect::<Result<Vec<_>>>()?.into_iter().flatten();
+            DeviceBatch::try_new(batch.schema(), arrays.collect(), batch.num_rows())
         }))
     }
 
