@@ -153,3 +153,15 @@ fn a_result_that_no_memory_could_hold_is_an_error_at_once() {
     let error = rig.ops.inner_join(&rig.stream, &keys, &keys).unwrap_err();
     assert!(matches!(error, prefetch_kernels::Error::TooManyPairs), "{error}");
 }
+
+#[test]
+fn a_selective_joins_batches_share_their_chunks() {
+    let rig = Rig::new(MIB, 0);
+    let left = rig.chunked::<u64>(&Vec::from_iter((0..200_000).map(|row| row % 100)));
+    let pairs = rig.ops.inner_join(&rig.stream, &left, &rig.chunked::<u64>(&[500, 7])).unwrap();
+    let mut rows = rig.read(&pairs.left);
+    rows.sort_unstable();
+    assert_same(&rows, &Vec::from_iter((7..200_000).step_by(100)));
+    assert_same(&rig.read(&pairs.right), &[1; 2000]);
+    assert!(pairs.left.chunks().len() <= 2, "{} chunks", pairs.left.chunks().len());
+}

@@ -31,7 +31,9 @@ impl Rig {
 
     /// Cases that alternate between a budget that some thousands of rows outgrow, and ample room.
     pub fn cases(count: u64) -> impl Iterator<Item = Self> {
-        (0..count).map(|seed| {
+        // compute-sanitizer takes milliseconds for each launch.
+        let most = std::env::var("PREFETCH_TEST_CASES").map_or(count, |most| most.parse().unwrap());
+        (0..count.min(most)).map(|seed| {
             println!("seed {seed}");
             Self::new(if seed % 2 == 0 { 64 * KIB } else { 16 * MIB }, seed)
         })

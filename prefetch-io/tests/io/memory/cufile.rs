@@ -1,6 +1,7 @@
 //! The way through cuFile: the real library on a GPU, and a stand-in of ours on the simulator.
 
 use std::fs;
+use std::path::Path;
 use std::process::Command;
 
 use libloading::Library;
@@ -39,7 +40,14 @@ fn the_switch_decides_whether_device_memory_goes_through_cufile() {
     };
 
     let (input, output) = (file_of(&bytes), file_of(b""));
-    for switch in [CuFile::On, CuFile::Auto, CuFile::Off] {
+    // Even in its compatibility mode, cuFile asks udev about the disk.
+    let is_refused = is_installed && !Path::new("/run/udev").exists();
+    if is_refused {
+        let mut buffer = gpu.device().allocate(LARGE).unwrap();
+        let file = files(CuFile::On).unwrap().open(&input).unwrap();
+        assert_fails_with(file.read(0, &mut buffer), &["refused by cuFile", "PREFETCH_CUFILE"]);
+    }
+    for switch in [CuFile::On, CuFile::Auto, CuFile::Off].into_iter().skip(is_refused.into()) {
         let files = files(switch).unwrap();
         for memory in [gpu.device(), gpu.pinned()].into_iter().chain(gpu.managed()) {
             let mut buffer = memory.allocate(LARGE).unwrap();
