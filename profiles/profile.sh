@@ -35,7 +35,7 @@ import() {
         "$importer" --input-file "$name.qdstrm" --output-file "$name.nsys-rep" --force-overwrite >&2 && return
     done
     fail "nsys left $name.qdstrm, and no QdstrmImporter beside it could convert that. On any" \
-        "machine with the same or a newer Nsight Compute ($CONDA), run: $0 --import $name.qdstrm"
+        "machine with the same version of Nsight Compute ($CONDA=VERSION), run: $0 --import $name.qdstrm"
 }
 
 capture() {

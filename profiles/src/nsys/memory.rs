@@ -10,6 +10,8 @@ use crate::time::seconds;
 
 /// `ENUM_CUDA_DEV_MEM_EVENT_OPER`.
 const ALLOCATION: i64 = 0;
+/// Only a module's variables have names, and most are the compiler's own, of a few bytes.
+const NAMED_BYTES: u64 = 64 << 10;
 
 /// The tier and the name of a kind in `ENUM_CUDA_MEM_KIND`. Managed memory is in no one tier.
 fn classify(kind: i64) -> (Option<usize>, &'static str) {
@@ -32,7 +34,8 @@ pub fn read(export: &Export, capture: &mut Capture) -> Result<()> {
         let place = (row.get(1)?, row.get(2)?);
         if row.get::<_, i64>(5)? == ALLOCATION {
             let (bytes, (tier, kind)) = (export::amount(row, 3)?, classify(row.get(4)?));
-            let name = export::text(row, 6)?.filter(|name| !name.is_empty());
+            let name =
+                export::text(row, 6)?.filter(|name| !name.is_empty() && bytes >= NAMED_BYTES);
             let index = capture.buffers.allocate(bytes);
             capture.buffers.set_name(index, name.as_deref().unwrap_or(kind).into());
             live.insert(place, (index, tier));
