@@ -10,12 +10,13 @@ mod row_group;
 mod size;
 mod types;
 mod wide_deltas;
+mod words;
 
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use arrow_schema::{Field, Fields, Schema};
+use arrow_schema::{DataType, Field, Fields, Schema};
 use parquet::arrow::{FieldLevels, ProjectionMask, parquet_to_arrow_field_levels};
 use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
 use parquet::schema::types::SchemaDescriptor;
@@ -94,11 +95,18 @@ impl ParquetFile {
         self.row_groups.iter().map(|&group| self.metadata.row_group(group))
     }
 
-    /// The file's fields, with those that will be converted in the type that is cheapest for that.
+    /// The file's fields, with those that will be converted or spelled out in the type that is cheapest for that.
     fn decoded_fields(&self, schema: &Schema) -> Result<Fields> {
         let mut fields: Vec<_> = schema.fields().iter().map(|field| Field::clone(field)).collect();
         for Chosen { index, field, conversion } in &self.columns {
-            let Some(wanted) = conversion else { continue };
+            let Some(wanted) = conversion else {
+                let mut chunks = self.groups().map(|group| group.column(self.leaves[*index].start));
+                if *field.data_type() == DataType::Utf8 && chunks.all(words::suits) {
+                    let (keys, strings) = (DataType::Int32.into(), DataType::Utf8.into());
+                    fields[*index].set_data_type(DataType::Dictionary(keys, strings));
+                }
+                continue;
+            };
             let stored = fields[*index].data_type();
             let physical = self.stored().column(self.leaves[*index].start).physical_type();
             let mismatch = || Error::column(self.name(), field.name(), wanted.mismatch(stored));

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use arrow_array::ArrayRef;
+use arrow_array::{ArrayRef, RecordBatch};
+use arrow_schema::DataType;
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, RowGroups};
 use parquet::column::page::Page;
 use parquet::errors::ParquetError;
@@ -10,9 +11,9 @@ use rayon::prelude::*;
 
 use super::heads::Heads;
 use super::pages::Pages;
-use super::{Bundle, Method, ParquetFile, size};
+use super::{Bundle, Method, ParquetFile, size, words};
 use crate::arrow::trimmed_bytes;
-use crate::scan::{Decoder, Input, Rows, decoding};
+use crate::scan::{Chosen, Decoder, Input, Rows, decoding};
 use crate::{Error, Result};
 
 /// The rows to decode for an estimate, where the footer gives none.
@@ -84,12 +85,19 @@ fn reader(pages: &Pages, bundle: &Bundle, rows: usize) -> Result<Reader> {
             Method::Arrow(levels) => {
                 let mut batches =
                     ParquetRecordBatchReader::try_new_with_row_groups(levels, pages, rows, None)?;
+                let is_text = |&column: &usize| {
+                    let Chosen { field, conversion, .. } = &pages.file.columns[column];
+                    conversion.is_none() && *field.data_type() == DataType::Utf8
+                };
+                let texts: Vec<_> = bundle.columns.iter().map(is_text).collect();
                 Ok(Box::new(move || {
-                    Ok(batches
-                        .next()
-                        .transpose()?
-                        .map(|batch| batch.into_parts().1)
-                        .unwrap_or_default())
+                    let batch = batches.next().transpose()?;
+                    let arrays = batch.iter().flat_map(RecordBatch::columns).zip(&texts);
+                    let finish = |(array, &is_text): (&ArrayRef, _)| match array.data_type() {
+                        DataType::Dictionary(..) if is_text => Ok(words::spell_out(array)?),
+                        _ => Ok(array.clone()),
+                    };
+                    arrays.map(finish).collect()
                 }))
             }
             Method::List(list) => {

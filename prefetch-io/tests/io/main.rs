@@ -3,10 +3,10 @@
 mod arrow;
 mod bad_input;
 mod card;
+mod decoders;
 mod files;
 mod folders;
 mod ipc;
-mod lists;
 mod memory;
 #[cfg(feature = "remote")]
 mod remote;

@@ -1,5 +1,6 @@
-//! Lists of plain values have a decoder of their own, which must give what was written.
+//! Lists of plain values and short strings have decoders of their own, which must give what was written.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use arrow_array::*;
@@ -9,7 +10,7 @@ use fastrand::Rng;
 use parquet::file::properties::{WriterProperties, WriterVersion};
 use prefetch_io::Scan;
 
-use crate::files::{on_host, write_with};
+use crate::files::{on_host, write, write_with};
 
 const ROWS: usize = 3000;
 
@@ -58,17 +59,40 @@ fn ragged_lists_keep_their_nulls_across_pages_and_batches() {
         let properties = WriterProperties::builder().set_writer_version(version);
         let properties = properties.set_dictionary_enabled(case % 4 < 2).set_write_batch_size(100);
         write_with(&path, &columns, properties.set_data_page_size_limit(2000).build());
+        assert_reads_back(&path, &columns);
+    }
+}
 
-        for room in [16 << 10, 16 << 20] {
-            let mut first = 0;
-            for batch in on_host(&Scan::open(&path).unwrap(), room).unwrap() {
-                for (found, (name, written)) in batch.columns().iter().zip(&columns) {
-                    let written = written.slice(first, batch.num_rows());
-                    assert!(**found == *written, "case {case}, column {name}, from row {first}");
-                }
-                first += batch.num_rows();
+#[test]
+fn strings_of_a_small_dictionary_are_spelled_out_whatever_their_length() {
+    let (mut random, folder) = (Rng::with_seed(8), tempfile::tempdir().unwrap());
+    let (block, longer) = ("é".repeat(16), "x".repeat(33));
+    let mut of = |words: &[Option<&str>]| -> ArrayRef {
+        Arc::new(StringArray::from_iter((0..ROWS).map(|_| *random.choice(words).unwrap())))
+    };
+    let columns = [
+        ("flags", of(&[Some("A"), Some("N")])),
+        ("short", of(&[None, Some(""), Some("über"), Some(&block)])),
+        ("long", of(&[None, Some("a"), Some(&longer)])),
+        ("absent", of(&[None])),
+    ];
+    let path = folder.path().join("words.parquet");
+    write(&path, &columns);
+    assert_reads_back(&path, &columns);
+}
+
+#[track_caller]
+fn assert_reads_back(path: &Path, columns: &[(&str, ArrayRef)]) {
+    for room in [16 << 10, 16 << 20] {
+        let mut first = 0;
+        for batch in on_host(&Scan::open(path).unwrap(), room).unwrap() {
+            for (found, (name, written)) in batch.columns().iter().zip(columns) {
+                let written = written.slice(first, batch.num_rows());
+                assert!(**found == *written, "{name}, a {}, from row {first}", written.data_type());
+                found.to_data().validate_full().unwrap();
             }
-            assert_eq!(first, ROWS);
+            first += batch.num_rows();
         }
+        assert_eq!(first, ROWS);
     }
 }
