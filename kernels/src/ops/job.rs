@@ -54,12 +54,11 @@ pub(super) struct Job<'a> {
 }
 
 impl Job<'_> {
-    /// The size of what streams past in one step. The host waits once for each batch, so it is a
-    /// few chunks; but it takes room from resident data, and a launch may need three beside a
-    /// table.
+    /// The size of what streams past in one step. The host waits once for each batch, so it is several
+    /// chunks; but it takes room from resident data, and a launch may need three beside a table.
     pub(super) fn batch_bytes(self) -> usize {
-        let eighth = (self.manager.budget() / 8).max(1);
-        (4 * self.manager.chunk_rows(1)).min(1 << eighth.ilog2())
+        let budget = self.manager.budget();
+        1 << (budget / 48).max(4 << 20).min(budget / 8).max(1).ilog2()
     }
 
     pub(super) fn batch_rows(self, row_bytes: usize) -> usize {

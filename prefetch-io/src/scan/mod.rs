@@ -24,8 +24,11 @@ use crate::{DeviceBatch, Error, Loader, Location, Result};
 /// Each open column holds a page or two, so a wide table has fewer row groups open at once.
 const OPEN_COLUMNS: usize = 512;
 
-/// A batch has about this much for each column: less would make its copies slow.
-const COLUMN_BYTES: usize = 512 << 10;
+/// A batch has about this much for each column: with less, the driver's calls set the pace.
+const COLUMN_BYTES: usize = 1 << 20;
+
+/// There are no more lanes than can each have this much.
+const LANE_BYTES: usize = 512 << 10;
 
 /// A manager pads each buffer to a multiple of this, and its budget counts that.
 const GRANULE: usize = 512;
@@ -124,7 +127,7 @@ impl Scan {
         let columns = leaves(&table);
         // Twice the threads, so that none idles while the caller waits for a slow batch.
         let lanes = (2 * self.0.pool.current_num_threads()).min(OPEN_COLUMNS / columns);
-        let lanes = lanes.min(room / COLUMN_BYTES).max(2).min(self.0.parts.len());
+        let lanes = lanes.min(room / LANE_BYTES).max(2).min(self.0.parts.len());
         let usual = (columns * COLUMN_BYTES).clamp(4 << 20, 64 << 20);
         let (share, padding) = (room / (lanes + 2), GRANULE * buffers(&table));
         // Where padding leaves no room, a smaller batch would take no less.

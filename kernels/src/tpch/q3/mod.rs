@@ -110,11 +110,13 @@ impl Q3 {
         let (lines, of_line) = (self.kept(lines)?, self.kept(of_line)?);
 
         // Scratch space takes room from the tables, so each piece is dropped when it has served.
-        let key = ops.gather(stream, &keys, &of_line)?;
-        let order = ops.gather(stream, &open_orders, &of_line)?;
+        let key = self.kept(ops.gather(stream, &keys, &of_line)?)?;
+        let order = self.kept(ops.gather(stream, &open_orders, &of_line)?)?;
         drop((keys, open_orders, of_line));
-        let date = ops.gather(stream, input::<Date32>(orders, ORDER_DATE)?, &order)?;
-        let priority = ops.gather(stream, input::<i64>(orders, SHIP_PRIORITY)?, &order)?;
+        let date =
+            self.kept(ops.gather(stream, input::<Date32>(orders, ORDER_DATE)?, &order)?)?;
+        let priority =
+            self.kept(ops.gather(stream, input::<i64>(orders, SHIP_PRIORITY)?, &order)?)?;
         let (revenue, has_revenue) = self.revenues(stream, lineitem, &lines)?;
         drop((order, lines));
 
@@ -161,7 +163,7 @@ impl Q3 {
         lines: &ChunkedColumn<u64>,
     ) -> Result<(ChunkedColumn<Revenue>, ChunkedColumn<Boolean>)> {
         let ops = &self.ops;
-        let prices = ops.gather(stream, input::<Money>(lineitem, PRICE)?, lines)?;
+        let prices = self.kept(ops.gather(stream, input::<Money>(lineitem, PRICE)?, lines)?)?;
         let discounts = ops.gather(stream, input::<Money>(lineitem, DISCOUNT)?, lines)?;
 
         let mut revenues = ChunkedColumn::new();
