@@ -23,19 +23,24 @@ build() {
 run() {
     export PREFETCH_ALLOW_MANAGED=0 PREFETCH_TEST_DEVICE=gpu
     for suite in "${SUITES[@]}"; do
-        "$1/$suite" --include-ignored --skip a_million --quiet
+        "$1/$suite" --include-ignored --skip a_million --skip for_a_minute --quiet
     done
+    "$1/conformance" --ignored for_a_minute --nocapture
     "$1/io" memory:: --quiet # Its other tests install the simulator.
     if ! command -v compute-sanitizer >/dev/null; then
         echo "compute-sanitizer is not on the path, so the suite has run without it" >&2
         return
     fi
     # Some tests make a driver call fail on purpose, and event queries answer "not ready".
-    sanitize() { compute-sanitizer --error-exitcode 1 --report-api-errors no "$@" --include-ignored --quiet; }
-    sanitize --tool memcheck "$1/conformance" --skip a_million --skip for_a_minute
+    sanitize() {
+        compute-sanitizer --error-exitcode 1 --report-api-errors no "$@" --include-ignored --test-threads 1 --quiet
+    }
+    # It is slow over many launches, so it gets few cases, and no test that only counts traffic.
+    export PREFETCH_TEST_CASES=2
+    sanitize --tool memcheck "$1/conformance" --skip model::
     sanitize --tool memcheck "$1/io" memory::
     for tool in memcheck racecheck initcheck synccheck; do
-        sanitize --tool "$tool" "$1/kernels"
+        sanitize --tool "$tool" "$1/kernels" --skip optimistic_writes --skip traffic_falls
     done
 }
 

@@ -1,6 +1,6 @@
 //! The device that the tests run on.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use cudarc::driver::{CudaContext, CudaStream};
 use prefetch_core::{Manager, ManagerBuilder, Memory};
@@ -28,7 +28,12 @@ impl TestDevice {
                 prefetch_kernels::register(simulator);
                 simulator.context()
             }
-            None => CudaContext::new(0).unwrap(),
+            None => {
+                // A context that nobody holds is destroyed, and is slow to make again.
+                static KEPT: OnceLock<Arc<CudaContext>> = OnceLock::new();
+                KEPT.get_or_init(|| CudaContext::new(0).unwrap());
+                CudaContext::new(0).unwrap()
+            }
         };
         let manager = configure(Manager::builder(&context)).memory(Memory::Spill).build();
         Self { manager: manager.unwrap(), stream: context.new_stream().unwrap(), simulator }

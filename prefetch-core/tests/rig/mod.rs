@@ -83,11 +83,11 @@ pub fn run_with(
 impl Rig {
     pub fn real(memory: Memory, settings: impl FnOnce(ManagerBuilder) -> ManagerBuilder) -> Self {
         assert_ne!(memory, Memory::Managed, "managed memory is for the simulator only");
-        static PTX: OnceLock<String> = OnceLock::new();
-        let ptx = PTX.get_or_init(|| compile_ptx(SOURCE).unwrap().to_src());
-        Self::new(CudaContext::new(0).unwrap(), ptx, None, |builder| {
-            settings(builder).memory(memory)
-        })
+        // A context that nobody holds is destroyed, and takes a tenth of a second to make again.
+        static KEPT: OnceLock<(Arc<CudaContext>, String)> = OnceLock::new();
+        let context = || CudaContext::new(0).unwrap();
+        let (_, ptx) = KEPT.get_or_init(|| (context(), compile_ptx(SOURCE).unwrap().to_src()));
+        Self::new(context(), ptx, None, |builder| settings(builder).memory(memory))
     }
 
     pub fn simulated(
