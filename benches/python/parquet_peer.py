@@ -2,8 +2,8 @@
 
 Each thread decodes whole row groups in batches. It packs a batch into one of its two pinned
 buffers, and copies that on its own stream while it decodes the next. The arguments are the file,
-the threads, the passes, and the batch lengths to try. For each length it prints the time of every
-pass, and the sum of the first column as the GPU has it.
+the threads, the passes, and the batch lengths to try. For each length that is in the
+running it prints the time of every pass, and the sum of the first column as the GPU has it.
 """
 
 import json
@@ -85,8 +85,14 @@ def main() -> None:
     """Run the command line."""
     path, (threads, passes, *lengths) = sys.argv[1], map(int, sys.argv[2:])
     workers = [Worker() for _ in range(threads)]
+    runs: list[list[tuple[float, int]]] = []
     with ThreadPoolExecutor(threads) as pool:
-        runs = [[one_pass(pool, workers, path, rows) for _ in range(passes)] for rows in lengths]
+        for rows in sorted(lengths, reverse=True):
+            first = one_pass(pool, workers, path, rows)
+            # Short batches queue for the interpreter's lock, and shorter ones do so more.
+            if any(first[0] > 2 * run[-1][0] for run in runs):
+                break
+            runs.append([first, *(one_pass(pool, workers, path, rows) for _ in range(1, passes))])
     print(json.dumps(runs))
 
 

@@ -55,7 +55,7 @@ struct Arguments {
     #[arg(long, default_value_t = 30.0)]
     scale: f64,
     /// The rows of each of parquet's files.
-    #[arg(long, default_value_t = 48_000_000)]
+    #[arg(long, default_value_t = 12_000_000)]
     rows: usize,
     /// Where to write WORKLOAD.json.
     #[arg(long, default_value = "benches/results")]
@@ -113,7 +113,8 @@ fn main() -> Result<()> {
             ([], _) => &[0.9, 1.3, 1.5, 2.0],
             (given, _) => given,
         };
-        let is_slow = matches!(name, Name::Disk | Name::Card | Name::Join | Name::Cholesky);
+        let is_slow =
+            matches!(name, Name::Disk | Name::Card | Name::Parquet | Name::Join | Name::Cholesky);
         let race = Race {
             context: &context,
             budget,

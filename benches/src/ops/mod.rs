@@ -53,6 +53,7 @@ fn compare(
     run: impl Fn(&Manager) -> Result<Passes>,
 ) -> Result<Report> {
     let link = Link::measure(context, (budget / 4).next_power_of_two())?;
+    eprintln!("  {link:.3?}");
     let measure = |budget, policy| -> Result<_> {
         let builder = Manager::builder(context).memory(Memory::Spill).switch(Switch::default());
         let manager = builder.budget(budget).policy(policy).build()?;

@@ -122,6 +122,7 @@ impl Setup<'_> {
             "  arrow-rs {arrow_rs:.3?}, on the host {scan_on_host:.3?}, to the GPU {scan:.3?}"
         );
         let torch_seconds = self.with_torch.then(|| self.torch(path, expected)).transpose()?;
+        eprintln!("  pyarrow with PyTorch: {torch_seconds:.3?}");
         Ok(Input {
             file_bytes: path.metadata()?.len(),
             decoded_bytes,
