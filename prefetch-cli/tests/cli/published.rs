@@ -68,6 +68,9 @@ fn spill_gives_them_within_two_thirds_of_the_memory_and_writes_nothing_back() {
             "{report}"
         );
         assert_eq!(per_pass(&report, "to_host_bytes")[1..], [0, 0], "{report}");
+        let in_passes: u64 = per_pass(&report, "to_device_bytes").iter().sum();
+        let in_loading = number(&report, "total_to_device_bytes") - in_passes;
+        assert!((budget / 2..=data).contains(&in_loading), "{report}");
         // What does not fit must move, but most of the data stays where it is.
         for moved in &per_pass(&report, "to_device_bytes")[1..] {
             assert!(((data - budget) * 3 / 4..(data - budget) * 3 / 2).contains(moved), "{report}");

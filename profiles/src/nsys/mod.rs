@@ -69,6 +69,12 @@ fn read_kernels(export: &Export, capture: &mut Capture) -> Result<()> {
         });
         Ok(())
     })?;
+    export.for_each(["id, name", "TARGET_INFO_GPU", ""], |row| {
+        if devices.first() == Some(&row.get(0)?) {
+            capture.device = export::text(row, 1)?.map(String::from);
+        }
+        Ok(())
+    })?;
     if devices.len() > 1 {
         capture
             .notes

@@ -87,6 +87,8 @@ impl<'a> Job<'a> {
             peak_disk_bytes: stats.peak_disk_bytes,
             pool_peak_used_bytes: pool.as_ref().map(|pool| pool.peak_used_bytes),
             pool_peak_reserved_bytes: pool.as_ref().map(|pool| pool.peak_reserved_bytes),
+            total_to_device_bytes: stats.to_device_bytes,
+            total_to_host_bytes: stats.to_host_bytes,
             passes: outcome.passes,
             result: outcome.result,
         })

@@ -23,6 +23,8 @@ pub struct Report {
     pub peak_disk_bytes: u64,
     pub pool_peak_used_bytes: Option<u64>,
     pub pool_peak_reserved_bytes: Option<u64>,
+    pub total_to_device_bytes: u64,
+    pub total_to_host_bytes: u64,
     pub passes: Vec<Pass>,
     pub result: Answer,
 }
