@@ -226,14 +226,16 @@ fn overwriting_a_nullable_columns_values_keeps_its_nulls() {
 
 #[test]
 fn columns_that_are_made_together_are_as_those_made_one_by_one() {
-    oversubscribed(3 * BYTES, |rig| {
-        let values = Vec::from_iter((0..5).map(|first| count_from(first, ROWS)));
-        let slices = Vec::from_iter(values.iter().map(Vec::as_slice));
+    oversubscribed(2 * BYTES, |rig| {
         // The second time, the host tier has frames to spare.
-        for _ in 0..2 {
+        for first in [1 << 28, 1 << 30] {
+            let values = Vec::from_iter((1..4).map(|step| count_from(first * step, ROWS)));
+            let slices = Vec::from_iter(values.iter().map(Vec::as_slice));
             let columns = Column::from_slices(&rig.manager, &rig.stream, &slices)?;
             assert_eq!(rig.moved(|| rig.spill_all())?.1, 0, "each has a copy on the host");
-            rig.scan(&columns)?;
+            for (column, values) in columns.iter().zip(&values) {
+                assert!(rig.stream.clone_dtoh(&column.data_prefetch(&rig.stream)?)? == *values);
+            }
         }
         let uneven = Column::from_slices(&rig.manager, &rig.stream, &[&[7][..], &[], &[8, 9]])?;
         let found = uneven.iter().map(|column| column.to_vec(&rig.stream));

@@ -22,4 +22,4 @@ pub use self::loader::Loader;
 pub use self::table::TableSchema;
 pub(crate) use self::trim::{Dictionaries, trim, trimmed_bytes};
 pub use self::typed::ArrowType;
-pub(crate) use self::widen::{widen, wider};
+pub(crate) use self::widen::{null_bytes, widen, wider};

@@ -59,3 +59,17 @@ pub(crate) fn widen(data: ArrayData, to: &DataType) -> Result<ArrayData, ArrowEr
     let children = children.collect::<Result<_, _>>()?;
     data.into_builder().data_type(to.clone()).child_data(children).build()
 }
+
+/// About what a `Null` row takes once it is widened to this type.
+pub(crate) fn null_bytes(to: &DataType) -> usize {
+    match to {
+        DataType::FixedSizeBinary(width) => *width as usize,
+        DataType::FixedSizeList(item, len) => {
+            null_bytes(item.data_type()).saturating_mul(*len as usize)
+        }
+        DataType::Struct(_) => {
+            child_types(to).into_iter().map(null_bytes).fold(0, usize::saturating_add)
+        }
+        other => other.primitive_width().unwrap_or(0),
+    }
+}

@@ -4,6 +4,7 @@ mod footer;
 mod heads;
 mod lists;
 mod nesting;
+mod page_list;
 mod pages;
 mod prune;
 mod row_group;

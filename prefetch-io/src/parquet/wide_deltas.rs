@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use parquet::basic::{Encoding, Repetition, Type as PhysicalType};
-use parquet::column::page::{Page, PageMetadata, PageReader};
+use parquet::column::page::{Page, PageReader};
 use parquet::column::reader::ColumnReaderImpl;
 use parquet::data_type::Int64Type;
 use parquet::errors::{ParquetError, Result};
@@ -15,10 +15,11 @@ use parquet::file::metadata::{ColumnChunkMetaData, FileMetaData};
 use parquet::schema::types::{ColumnDescriptor, Type};
 
 use super::nesting::Thrift;
+use super::page_list;
 
 /// `pages`, with the values made plain if `chunk` may have wide deltas.
 pub(super) fn repaired(
-    mut pages: Box<dyn PageReader>,
+    pages: Box<dyn PageReader>,
     file: &FileMetaData,
     chunk: &ColumnChunkMetaData,
 ) -> Box<dyn PageReader> {
@@ -30,8 +31,7 @@ pub(super) fn repaired(
     }
     let column = chunk.column_descr();
     let levels = usize::from(column.max_rep_level() > 0) + usize::from(column.max_def_level() > 0);
-    let next = move || pages.next().map(|page| plain(page?, levels));
-    Box::new(PageList { pages: Box::new(std::iter::from_fn(next)), peeked: None })
+    page_list::of(pages.map(move |page| plain(page?, levels)))
 }
 
 /// DuckDB writes only pages of version 1, in which each of the `levels` follows its length.
@@ -73,43 +73,11 @@ fn decode(deltas: Bytes, count: u32) -> Result<Vec<i64>> {
         rep_level_encoding: Encoding::RLE,
         statistics: None,
     };
-    let pages = PageList { pages: Box::new(std::iter::empty()), peeked: Some(page) };
     let column = Arc::new(ColumnDescriptor::new(leaf, 0, 0, "".into()));
-    let (mut reader, mut values) =
-        (ColumnReaderImpl::<Int64Type>::new(column, Box::new(pages)), Vec::new());
+    let (mut reader, mut values) = (
+        ColumnReaderImpl::<Int64Type>::new(column, page_list::of([Ok(page)].into_iter())),
+        Vec::new(),
+    );
     reader.read_records(count as usize, None, None, &mut values)?;
     Ok(values)
-}
-
-/// Any iterator of pages, as the decoder takes them.
-struct PageList {
-    pages: Box<dyn Iterator<Item = Result<Page>> + Send>,
-    peeked: Option<Page>,
-}
-
-impl Iterator for PageList {
-    type Item = Result<Page>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        self.peeked.take().map(Ok).or_else(|| self.pages.next())
-    }
-}
-
-impl PageReader for PageList {
-    fn get_next_page(&mut self) -> Result<Option<Page>> {
-        self.next().transpose()
-    }
-
-    fn peek_next_page(&mut self) -> Result<Option<PageMetadata>> {
-        self.peeked = self.get_next_page()?;
-        Ok(self.peeked.as_ref().map(|page| PageMetadata {
-            num_rows: None,
-            num_levels: Some(page.num_values() as usize),
-            is_dict: page.is_dictionary_page(),
-        }))
-    }
-
-    fn skip_next_page(&mut self) -> Result<()> {
-        self.get_next_page().map(drop)
-    }
 }

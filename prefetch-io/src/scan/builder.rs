@@ -1,5 +1,6 @@
 //! Describes a scan, and opens its files.
 
+use std::collections::HashSet;
 use std::num::NonZero;
 use std::ops::{Bound, RangeBounds};
 use std::sync::Arc;
@@ -13,6 +14,19 @@ use crate::{ColumnType, Error, Location, Result, Source};
 /// What the files of a folder are called.
 const PARQUET: &[&str] = &["parquet", "parq", "pq"];
 const IPC: &[&str] = &["arrow", "arrows", "feather", "ipc"];
+/// Hive and Trino give files no extension, and users of pandas put the codec last. But such a file
+/// may as well be a `README`, or an archive of another.
+const PERHAPS_PARQUET: &[&str] = &[
+    "",
+    "parquet.br",
+    "parquet.brotli",
+    "parquet.gz",
+    "parquet.gzip",
+    "parquet.lz4",
+    "parquet.snappy",
+    "parquet.zst",
+    "parquet.zstd",
+];
 
 /// A thread waits for each of its requests, so a server needs this many however few the cores.
 const REMOTE_THREADS: usize = 16;
@@ -94,7 +108,7 @@ impl ScanBuilder {
     /// column is missing, ambiguous or does not convert; or if two files disagree on a column.
     pub fn open(self) -> Result<Scan> {
         let converts = self.selection.columns.iter().any(|(_, wanted)| wanted.is_some());
-        let extensions = [PARQUET, if converts { &[] } else { IPC }, &[""]].concat();
+        let extensions = [PARQUET, if converts { &[] } else { IPC }, PERHAPS_PARQUET].concat();
         let sources = self.location.list(&extensions)?;
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
         let threads = if sources[0].is_remote() { cores.max(REMOTE_THREADS) } else { cores };
@@ -126,16 +140,33 @@ impl ScanBuilder {
     }
 }
 
-/// Hive and Trino add files with no extension to tables that others wrote. Beside those that have
-/// one, such a file may as well be a `README`, so there its first bytes decide.
-fn without_notes(sources: Vec<Source>) -> Result<Vec<Source>> {
-    let is_bare = |source: &Source| source.name().extension().is_none();
-    if sources.iter().all(is_bare) {
+/// Drops the files whose names leave a doubt, unless they start as Parquet does and are not links
+/// to others.
+fn without_notes(mut sources: Vec<Source>) -> Result<Vec<Source>> {
+    if sources.len() == 1 || sources.iter().all(|source| source.name().extension().is_none()) {
         return Ok(sources);
     }
-    let keep = |source: Source| {
-        let is_data = !is_bare(&source) || (source.len() >= 4 && source.read(0..4)? == b"PAR1"[..]);
-        Ok(is_data.then_some(source))
+    let is_sure = |source: &Source| {
+        let extension = source.name().extension().unwrap_or_default();
+        PARQUET.iter().chain(IPC).any(|usual| extension.eq_ignore_ascii_case(usual))
     };
-    sources.into_par_iter().map(keep).filter_map(Result::transpose).collect()
+    let is_data = |source: &Source| {
+        Ok(is_sure(source) || (source.len() >= 4 && source.read(0..4)? == b"PAR1"[..]))
+    };
+    let are_data = sources.par_iter().map(is_data).collect::<Result<Vec<_>>>()?;
+    // With nothing left, opening the first says what is wrong with it.
+    if are_data.contains(&true) {
+        sources =
+            sources.into_iter().zip(are_data).filter(|kept| kept.1).map(|kept| kept.0).collect();
+    }
+    if !sources.iter().all(is_sure) {
+        let target =
+            |source: &Source| source.name().canonicalize().ok().filter(|_| !source.is_remote());
+        let mut seen: HashSet<_> =
+            sources.iter().filter(|it| is_sure(it)).filter_map(target).collect();
+        sources.retain(|source| {
+            is_sure(source) || target(source).is_none_or(|path| seen.insert(path))
+        });
+    }
+    Ok(sources)
 }

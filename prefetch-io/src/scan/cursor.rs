@@ -8,7 +8,7 @@ use std::sync::Arc;
 use arrow_array::{RecordBatch, make_array};
 
 use super::{Decoder, Rows, Shared, decoding};
-use crate::arrow::{Dictionaries, record_batch, trim, trimmed_bytes, widen};
+use crate::arrow::{Dictionaries, null_bytes, record_batch, trim, trimmed_bytes, widen};
 use crate::{Error, Result};
 
 /// No batch has more rows than it would if each took this much, though runs and nulls take less.
@@ -62,7 +62,11 @@ impl Cursor {
     /// always right, and the next is in proportion; only uneven rows need bisection.
     fn cut(&mut self) -> Result<RecordBatch> {
         let limit = self.batch_bytes;
-        let most = (self.rest.len - self.start).min(limit / LEAST_ROW_BYTES).max(1);
+        let columns = self.rest.columns.iter().zip(self.scan.schema.fields());
+        let nulls = columns.filter(|(column, _)| column.data_type().is_null());
+        let row_bytes =
+            nulls.map(|(_, field)| null_bytes(field.data_type())).fold(0, usize::saturating_add);
+        let most = (self.rest.len - self.start).min(limit / row_bytes.max(LEAST_ROW_BYTES)).max(1);
         let (mut too_few, mut too_many) = (0, most + 1);
         let (mut rows, mut dictionaries) = (self.guess.clamp(1, most), Dictionaries::Whole);
         loop {

@@ -83,7 +83,7 @@ fn descend(
         let path = entry.path();
         if path.is_dir() {
             descend(&path, wanted, visited, files)?;
-        } else if wanted.has_extension(&path) {
+        } else if wanted.has_extension(&path) && (path.is_file() || !wanted.is_a_guess(&path)) {
             files.push(open(&path)?);
         }
     }

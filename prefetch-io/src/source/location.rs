@@ -65,8 +65,8 @@ impl Location {
     }
 
     /// The file that this names, or else the files at any depth below it that have one of the
-    /// `extensions` (any, if that is empty), in order of name. A codec's name may follow, as in
-    /// `x.parquet.gzip`. If there are none, it takes the files with no extension, as Hive and Trino
+    /// `extensions` (any, if that is empty), in order of name. One may have two parts, as in
+    /// `parquet.gzip`. If there are none, it takes the files with no extension, as Hive and Trino
     /// write them; the extension `""` always does. Files and folders whose names start with `.` or
     /// `_` are skipped, but for a partition such as `_day=1`. An `http(s)://` URL is always one file.
     ///
@@ -84,7 +84,7 @@ impl Location {
             files = find(&[""])?;
         }
         if files.is_empty() {
-            let named = extensions.iter().filter(|name| !name.is_empty());
+            let named = extensions.iter().filter(|name| !name.is_empty() && !name.contains('.'));
             let patterns: Vec<_> = named.map(|name| format!(" *.{name}")).collect();
             let problem = format!(
                 "holds no{} file; give a file, or a folder that has some",

@@ -123,16 +123,17 @@ impl Wanted<'_> {
     }
 
     pub(crate) fn has_extension(self, file: &Path) -> bool {
-        /// Users of pandas put the codec last, as in `table.parquet.gzip`.
-        const CODECS: &[&str] = &["br", "brotli", "gz", "gzip", "lz4", "snappy", "zst", "zstd"];
-        let is_among = |file: &Path, names: &[&str]| {
-            names.iter().any(|name| file.extension().unwrap_or_default().eq_ignore_ascii_case(name))
+        let last = file.extension().unwrap_or_default();
+        let inner = Path::new(file.file_stem().unwrap_or_default()).extension().unwrap_or_default();
+        let matches = |wanted: &&str| match wanted.split_once('.') {
+            Some((a, b)) => inner.eq_ignore_ascii_case(a) && last.eq_ignore_ascii_case(b),
+            None => last.eq_ignore_ascii_case(wanted),
         };
-        let stem = Path::new(file.file_stem().unwrap_or_default());
-        self.extensions.is_empty()
-            || is_among(file, self.extensions)
-            || (is_among(file, CODECS)
-                && stem.extension().is_some()
-                && is_among(stem, self.extensions))
+        self.extensions.is_empty() || self.extensions.iter().any(matches)
+    }
+
+    /// Whether a file is taken only in case it is data, beside those whose names say so.
+    pub(crate) fn is_a_guess(self, file: &Path) -> bool {
+        file.extension().is_none() && self.extensions.len() > 1
     }
 }

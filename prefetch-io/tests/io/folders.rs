@@ -37,8 +37,12 @@ fn no_data_is_skipped_for_its_name_beside_files_with_the_usual_one() {
     {
         write(&at(name), &[("x", integers([value]))]);
     }
-    for name in ["README", "notes.gz", "d.parquet.tmp"] {
+    for name in ["README", "notes.gz", "d.parquet.tmp", "b.parquet.gz"] {
         fs::write(at(name), "not data").unwrap();
+    }
+    #[cfg(unix)]
+    for (link, target) in [("latest", "b.parquet"), ("dangling", "gone.parquet")] {
+        std::os::unix::fs::symlink(target, at(link)).unwrap();
     }
     assert_eq!(read_money(folder.path()).unwrap(), [100, 200, 300, 400]);
 }
