@@ -105,7 +105,12 @@ impl Input for IpcFile {
         self.parts.len()
     }
 
-    fn decode(self: Arc<Self>, part: usize, batch_bytes: usize) -> Result<Box<dyn Decoder>> {
+    fn decode(
+        self: Arc<Self>,
+        part: usize,
+        batch_bytes: usize,
+        _alone: bool,
+    ) -> Result<Box<dyn Decoder>> {
         let messages = self.parts[part].clone();
         Ok(Box::new(Reader::new(self, messages, batch_bytes)))
     }

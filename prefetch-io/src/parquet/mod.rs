@@ -154,9 +154,14 @@ impl Input for ParquetFile {
         self.row_groups.len()
     }
 
-    fn decode(self: Arc<Self>, part: usize, batch_bytes: usize) -> Result<Box<dyn Decoder>> {
+    fn decode(
+        self: Arc<Self>,
+        part: usize,
+        batch_bytes: usize,
+        alone: bool,
+    ) -> Result<Box<dyn Decoder>> {
         let group = self.row_groups[part];
-        Ok(Box::new(RowGroup::open(self, group, batch_bytes)?))
+        Ok(Box::new(RowGroup::open(self, group, batch_bytes, alone)?))
     }
 
     fn rows(&self) -> Option<u64> {

@@ -33,10 +33,18 @@ pub(super) struct RowGroup {
 }
 
 impl RowGroup {
-    pub fn open(file: Arc<ParquetFile>, group: usize, batch_bytes: usize) -> Result<Self> {
+    pub fn open(
+        file: Arc<ParquetFile>,
+        group: usize,
+        batch_bytes: usize,
+        alone: bool,
+    ) -> Result<Self> {
         let mut pages = Pages::new(file, group)?;
         let (bundles, rows) = (&pages.file.bundles, pages.num_rows());
-        let sizes = bundles.par_iter().map(|bundle| row_bytes(&pages, bundle));
+        let sizes = bundles
+            .par_iter()
+            .with_min_len(together(alone))
+            .map(|bundle| row_bytes(&pages, bundle));
         // Summed in order, so that the batches are the same on every run.
         let row_bytes: f64 = sizes.collect::<Result<Vec<_>>>()?.iter().sum();
         let most = ((batch_bytes as f64 / row_bytes.max(1.0)) as usize).max(1);
@@ -70,13 +78,17 @@ impl Decoder for RowGroup {
             }
             convert(&pages.file, bundle, &arrays)
         };
-        let together = if alone { usize::MAX } else { 1 };
         let bundles = self.readers.par_iter_mut().zip(&pages.file.bundles);
-        let bundles = bundles.with_min_len(together).map(decode);
+        let bundles = bundles.with_min_len(together(alone)).map(decode);
         let mut columns = bundles.collect::<Result<Vec<_>>>()?.concat();
         columns.sort_by_key(|&(place, _)| place);
         Ok(Some(Rows { columns: columns.into_iter().map(|(_, array)| array).collect(), len }))
     }
+}
+
+/// The fewest bundles that a thread takes.
+fn together(alone: bool) -> usize {
+    if alone { usize::MAX } else { 1 }
 }
 
 fn reader(pages: &Pages, bundle: &Bundle, rows: usize) -> Result<Reader> {

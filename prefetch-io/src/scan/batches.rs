@@ -31,6 +31,7 @@ pub struct Batches<T = DeviceBatch, E = Error> {
     step: Step<T, E>,
     batch_bytes: usize,
     unstarted: Range<usize>,
+    lane_count: usize,
     lanes: VecDeque<mpsc::Receiver<thread::Result<Outcome<T, E>>>>,
     stopped: Arc<AtomicBool>,
 }
@@ -43,7 +44,15 @@ impl<T: Send + 'static, E: From<Error> + Send + 'static> Batches<T, E> {
         step: Step<T, E>,
     ) -> Self {
         let (unstarted, stopped) = (0..scan.parts.len(), Arc::default());
-        let mut batches = Self { scan, step, batch_bytes, unstarted, lanes: [].into(), stopped };
+        let mut batches = Self {
+            scan,
+            step,
+            batch_bytes,
+            unstarted,
+            lane_count: lanes,
+            lanes: [].into(),
+            stopped,
+        };
         (0..lanes).for_each(|_| batches.start_part());
         batches
     }
@@ -60,7 +69,8 @@ impl<T: Send + 'static, E: From<Error> + Send + 'static> Batches<T, E> {
         let (step, stopped) = (self.step.clone(), self.stopped.clone());
         // A thread that waits for its columns starts another batch, which holds up the earlier one.
         // So columns are shared out only while there are threads without a lane.
-        let alone = self.lanes.len() >= self.scan.pool.current_num_threads() && !self.scan.in_order;
+        let busy = self.lane_count.min(self.lanes.len() + self.unstarted.len());
+        let alone = busy >= self.scan.pool.current_num_threads() && !self.scan.in_order;
         let make = move || {
             if stopped.load(Ordering::Relaxed) {
                 return Ok((None, None));

@@ -46,7 +46,9 @@ impl Cursor {
             let decoder = match &mut self.decoder {
                 Some(decoder) => decoder,
                 // Aiming low saves cutting a few rows off most batches.
-                unopened => unopened.insert(input.clone().decode(part, self.batch_bytes / 4 * 3)?),
+                unopened => {
+                    unopened.insert(input.clone().decode(part, self.batch_bytes / 4 * 3, alone)?)
+                }
             };
             let Some(rows) = decoder.next(alone)? else { return Ok(None) };
             (self.guess, self.start, self.rest) = (rows.len, 0, rows);

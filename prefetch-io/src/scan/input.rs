@@ -22,8 +22,14 @@ pub(crate) trait Input: Debug + Send + Sync {
     /// The number of pieces that decode apart from each other.
     fn parts(&self) -> usize;
 
-    /// Starts to decode a part, in steps that should come to about `batch_bytes`.
-    fn decode(self: Arc<Self>, part: usize, batch_bytes: usize) -> Result<Box<dyn Decoder>>;
+    /// Starts to decode a part, in steps that should come to about `batch_bytes`. With `alone`,
+    /// it keeps to this thread.
+    fn decode(
+        self: Arc<Self>,
+        part: usize,
+        batch_bytes: usize,
+        alone: bool,
+    ) -> Result<Box<dyn Decoder>>;
 
     /// The rows of all parts, if the metadata has them.
     fn rows(&self) -> Option<u64> {
