@@ -95,7 +95,7 @@ impl ScanBuilder {
         Self { threads: Some(threads), ..self }
     }
 
-    /// The most decoded bytes in a batch, where the budget allows so many. By default it is 1 MiB
+    /// The most decoded bytes in a batch, where the budget allows so many. By default it is 2 MiB
     /// for each column, but from 4 to 64 MiB.
     pub fn batch_bytes(self, bytes: usize) -> Self {
         Self { batch_bytes: Some(bytes), ..self }

@@ -25,7 +25,7 @@ use crate::{DeviceBatch, Error, Loader, Location, Result};
 const OPEN_COLUMNS: usize = 512;
 
 /// A batch has about this much for each column: with less, the driver's calls set the pace.
-const COLUMN_BYTES: usize = 1 << 20;
+const COLUMN_BYTES: usize = 2 << 20;
 
 /// There are no more lanes than can each have this much.
 const LANE_BYTES: usize = 512 << 10;
