@@ -39,7 +39,7 @@ run() {
     export PREFETCH_TEST_CASES=2
     sanitize --tool memcheck "$1/conformance" --skip model::
     sanitize --tool memcheck "$1/io" memory::
-    for tool in memcheck racecheck initcheck synccheck; do
+    for tool in memcheck initcheck synccheck racecheck; do
         sanitize --tool "$tool" "$1/kernels" --skip optimistic_writes --skip traffic_falls
     done
 }

@@ -1,6 +1,8 @@
-//! Reports on simulated runs, whose times are modelled, and on databases with nsys's schema.
+//! Reports on simulated runs, whose times are modelled, on real captures, and on databases with
+//! nsys's schema.
 
 mod bad_input;
+mod captures;
 mod export;
 mod job;
 mod nsys;
