@@ -10,7 +10,7 @@ use prefetch_core::{Column, Manager, Memory, prefetch};
 use serde::Serialize;
 
 use crate::heap;
-use crate::race::median;
+use crate::timing::median;
 use crate::workload::WORDS_PTX;
 
 const ONE_THREAD: LaunchConfig =

@@ -1,13 +1,13 @@
 //! The ceilings: what the link and the device's memory can do, measured in this run.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use anyhow::Result;
 use cudarc::driver::{CudaContext, CudaSlice, CudaStream, DevicePtr, result};
 use serde::Serialize;
 
 use crate::peer::Pinned;
+use crate::timing::time;
 
 /// The best rates seen, in bytes a second, over copies of two sizes.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
@@ -28,11 +28,7 @@ impl Link {
         let (here, there) = (up.alloc_zeros::<u8>(bytes)?, up.alloc_zeros::<u8>(bytes)?);
         let (here, there) = (address(&here, &up), address(&there, &up));
         let rate = |moved: usize, queue: &mut dyn FnMut() -> Result<()>| -> Result<f64> {
-            context.synchronize()?;
-            let start = Instant::now();
-            queue()?;
-            context.synchronize()?;
-            Ok(moved as f64 / start.elapsed().as_secs_f64())
+            Ok(moved as f64 / time(context, queue)?.0)
         };
 
         let mut best = Self::default();

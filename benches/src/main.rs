@@ -11,6 +11,7 @@ mod peer;
 mod pread;
 mod race;
 mod tiers;
+mod timing;
 mod workload;
 
 use std::fs;

@@ -10,6 +10,7 @@ use serde::Serialize;
 
 use crate::link::Link;
 use crate::peer::{self, Course, Pinned, Torch};
+use crate::timing::later_median;
 use crate::workload::{Answer, Chunks, Passes, Workload};
 
 /// A kernel that can take any time is given the link's time at this ratio when the data fits.
@@ -184,7 +185,7 @@ impl Contender {
         let (pass_seconds, answers): (Vec<_>, Vec<_>) = timed.into_iter().unzip();
         let expected = workload.expected(chunks.total_rows(), answers.len());
         ensure!(answers == expected, "{name} gave {answers:?}, and not {expected:?}");
-        let later_seconds = median(pass_seconds[1..].iter().copied());
+        let later_seconds = later_median(pass_seconds.iter().copied());
         Ok(Self { name: name.to_owned(), later_seconds, pass_seconds, moved_bytes: Vec::new() })
     }
 }
@@ -204,12 +205,6 @@ fn time(mut pass: Passes<'_>, passes: usize) -> Result<Vec<(f64, Answer)>> {
         Ok(((last - began).as_secs_f64(), answer))
     };
     (0..passes).map(timed).collect()
-}
-
-pub fn median(values: impl Iterator<Item = f64>) -> f64 {
-    let mut values: Vec<f64> = values.collect();
-    values.sort_by(f64::total_cmp);
-    f64::midpoint(values[(values.len() - 1) / 2], values[values.len() / 2])
 }
 
 #[cfg(test)]

@@ -19,7 +19,7 @@ use serde_json::{Value, json};
 
 use crate::link::Link;
 use crate::peer::Pinned;
-use crate::race::median;
+use crate::timing::{later_median, time};
 use crate::workload::{Site, WordsKind};
 
 /// As the library's own reads are.
@@ -44,8 +44,9 @@ impl Tiers<'_> {
         let mut update = Site::new(WordsKind::Update, &manager, &stream)?;
         let (mut host, mut device) =
             (Pinned::new(self.context, bytes)?, stream.alloc_zeros(bytes)?);
-        let rate =
-            |work: &mut dyn FnMut() -> Result<()>| anyhow::Ok(bytes as f64 / self.time(work)?);
+        let rate = |work: &mut dyn FnMut() -> Result<()>| {
+            anyhow::Ok(bytes as f64 / time(self.context, work)?.0)
+        };
 
         let mut passes = Vec::new();
         for pass in 1..=self.passes {
@@ -61,9 +62,9 @@ impl Tiers<'_> {
         let describe = |at: usize, best: f64| {
             let [rates, plain] =
                 [at, at + 1].map(|at| Vec::from_iter(passes.iter().map(|pass| pass[at])));
-            let rate = later_median(&rates);
+            let rate = later_median(rates.iter().copied());
             json!({
-                "rate": rate, "of_best_copy": rate / best, "of_plain_copies": rate / later_median(&plain),
+                "rate": rate, "of_best_copy": rate / best, "of_plain_copies": rate / later_median(plain.iter().copied()),
                 "rates": rates, "plain_rates": plain,
             })
         };
@@ -77,9 +78,9 @@ impl Tiers<'_> {
         let disk = direct_read_rate(folder, self.budget)?;
         let manager = self.builder().budget(self.budget / 4).host_limit(self.budget / 4).build()?;
         let scan = self.scan(&manager, 2 * self.budget)?;
-        let rates: Vec<_> =
-            scan.iter().map(|(seconds, moved)| moved.from_disk_bytes as f64 / seconds).collect();
-        let rate = later_median(&rates);
+        let rate = later_median(
+            scan.iter().map(|(seconds, moved)| moved.from_disk_bytes as f64 / seconds),
+        );
         Ok(json!({"disk": disk, "scan": rate, "of_disk": rate / disk, "passes": describe(&scan)}))
     }
 
@@ -105,7 +106,7 @@ impl Tiers<'_> {
         let host_limit = if total > 64 << 30 { 48 << 30 } else { total / 5 * 3 };
         let (manager, bytes) = (self.builder().host_limit(host_limit).build()?, total / 10 * 13);
         let scan = self.scan(&manager, bytes)?;
-        let seconds = later_median(&scan.iter().map(|pass| pass.0).collect::<Vec<_>>());
+        let seconds = later_median(scan.iter().map(|pass| pass.0));
         let floor = link.seconds(bytes - manager.budget(), false);
         Ok(json!({
             "bytes": bytes, "budget": manager.budget(), "host_limit": host_limit, "link": link,
@@ -125,7 +126,7 @@ impl Tiers<'_> {
         let mut scan = Site::new(WordsKind::Scan, manager, &stream)?;
         let pass = |pass| {
             let before = manager.stats();
-            let seconds = self.time(|| {
+            let (seconds, ()) = time(self.context, || {
                 let sum = scan
                     .pass(|site| in_step(&ones)?.try_for_each(|(_, chunk)| site.launch(chunk)))?;
                 ensure!(sum == [ones.len() as i128], "pass {pass} gave a wrong sum");
@@ -139,14 +140,6 @@ impl Tiers<'_> {
             Ok((seconds, moved))
         };
         (1..=self.passes).map(pass).collect()
-    }
-
-    fn time(&self, work: impl FnOnce() -> Result<()>) -> Result<f64> {
-        self.context.synchronize()?;
-        let start = Instant::now();
-        work()?;
-        self.context.synchronize()?;
-        Ok(start.elapsed().as_secs_f64())
     }
 }
 
@@ -173,10 +166,6 @@ fn describe(passes: &[(f64, Stats)]) -> Value {
         })
     };
     passes.iter().map(describe).collect()
-}
-
-fn later_median(passes: &[f64]) -> f64 {
-    median(passes[1..].iter().copied())
 }
 
 /// The best of three plain reads of a file of about `bytes`, past the page cache.

@@ -4,7 +4,6 @@
 mod in_core;
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use cudarc::driver::CudaContext;
@@ -14,7 +13,7 @@ use prefetch_kernels::cholesky::{Cholesky, Tiling};
 use serde::Serialize;
 
 use self::in_core::InCore;
-use crate::race::median;
+use crate::timing::{median, time};
 
 const MOST_RESIDUAL: f64 = 1e-13;
 
@@ -114,7 +113,7 @@ fn factor_tiles(
     let (matrix, before) = loop {
         let mut matrix = source.load(manager, &stream, tiling.tile(), || ())?;
         let before = manager.stats();
-        seconds.push(time(manager.context(), || Ok(cholesky.factor(&mut matrix)?))?);
+        seconds.push(time(manager.context(), || Ok(cholesky.factor(&mut matrix)?))?.0);
         if seconds.len() == passes {
             break (matrix, before);
         }
@@ -143,20 +142,11 @@ fn factor_whole(
     let mut seconds = Vec::new();
     for _ in 0..=passes {
         in_core.load(source)?;
-        seconds.push(time(context, || in_core.factor())?);
+        seconds.push(time(context, || in_core.factor())?.0);
         let found = in_core.corner()?;
         ensure!((found / corner - 1.0).abs() < 1e-12, "cuSOLVER ends in {found}, not {corner}");
     }
     Ok(Timing::new(source.size(), seconds.split_off(1)))
-}
-
-/// From an idle device to an idle device.
-fn time(context: &CudaContext, work: impl FnOnce() -> Result<()>) -> Result<f64> {
-    context.synchronize()?;
-    let start = Instant::now();
-    work()?;
-    context.synchronize()?;
-    Ok(start.elapsed().as_secs_f64())
 }
 
 impl Timing {

@@ -4,7 +4,6 @@ pub mod join;
 pub mod q3;
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use cudarc::driver::CudaContext;
@@ -12,7 +11,7 @@ use prefetch_core::{Manager, Memory, Policy, Switch};
 use serde::Serialize;
 
 use crate::link::Link;
-use crate::race::median;
+use crate::timing::{later_median, time};
 
 #[derive(Debug, Serialize)]
 pub struct Report {
@@ -95,11 +94,9 @@ impl Passes {
     ) -> Result<Self> {
         let (mut pass_seconds, mut moved_bytes) = (Vec::new(), Vec::new());
         for _ in 0..count {
-            manager.context().synchronize()?;
-            let (before, start) = (manager.stats(), Instant::now());
-            let result = pass()?;
-            manager.context().synchronize()?;
-            pass_seconds.push(start.elapsed().as_secs_f64());
+            let before = manager.stats();
+            let (seconds, result) = time(manager.context(), &mut pass)?;
+            pass_seconds.push(seconds);
             let after = manager.stats();
             moved_bytes.push((
                 after.to_device_bytes - before.to_device_bytes,
@@ -107,7 +104,7 @@ impl Passes {
             ));
             check(result)?;
         }
-        let later_seconds = median(pass_seconds[1..].iter().copied());
+        let later_seconds = later_median(pass_seconds.iter().copied());
         Ok(Self { later_seconds, pass_seconds, moved_bytes })
     }
 }

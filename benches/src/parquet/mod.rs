@@ -23,7 +23,7 @@ use prefetch_kernels::stats::{Figure, Number, Summaries};
 use rayon::prelude::*;
 use serde::Serialize;
 
-use crate::race::median;
+use crate::timing::later_median;
 
 /// The peers get the best of these batch lengths, since the best depends on the file.
 const PEER_BATCH_ROWS: [usize; 3] = [8 << 10, 64 << 10, 256 << 10];
@@ -85,7 +85,7 @@ impl Setup<'_> {
                 ensure!(sum == expected, "a pass gave the sum {sum}, not {expected}");
             }
             let [seconds, cpu_seconds] =
-                [0, 1].map(|at| median(times[1..].iter().map(|time| time[at])));
+                [0, 1].map(|at| later_median(times.iter().map(|time| time[at])));
             Ok(Time { seconds, cpu_seconds })
         };
         let peers = PEER_BATCH_ROWS.iter().map(|&rows| time(&mut || arrow_rs(path, rows)));
@@ -146,7 +146,7 @@ impl Setup<'_> {
         let runs: Vec<Vec<(f64, i64)>> =
             serde_json::from_slice(&python.output().context(FAILED)?.stdout).context(FAILED)?;
         ensure!(runs.iter().flatten().all(|pass| pass.1 == expected), "PyTorch's sum is wrong");
-        let medians = runs.iter().map(|run| median(run.iter().skip(1).map(|pass| pass.0)));
+        let medians = runs.iter().map(|run| later_median(run.iter().map(|pass| pass.0)));
         Ok(medians.fold(f64::INFINITY, f64::min))
     }
 }
