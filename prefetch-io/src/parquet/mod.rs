@@ -96,7 +96,8 @@ impl ParquetFile {
         self.row_groups.iter().map(|&group| self.metadata.row_group(group))
     }
 
-    /// The file's fields, with those that will be converted or spelled out in the type that is cheapest for that.
+    /// The file's fields, with those that will be converted or spelled out in the type that is
+    /// cheapest for that.
     fn decoded_fields(&self, schema: &Schema) -> Result<Fields> {
         let mut fields: Vec<_> = schema.fields().iter().map(|field| Field::clone(field)).collect();
         for Chosen { index, field, conversion } in &self.columns {

@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::DataType;
+use parquet::arrow::FieldLevels;
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, RowGroups};
 use parquet::column::page::Page;
 use parquet::errors::ParquetError;
 use rayon::prelude::*;
 
 use super::heads::Heads;
+use super::lists::ListColumn;
 use super::pages::Pages;
 use super::{Bundle, Method, ParquetFile, size, words};
 use crate::arrow::trimmed_bytes;
@@ -92,37 +94,48 @@ fn together(alone: bool) -> usize {
 }
 
 fn reader(pages: &Pages, bundle: &Bundle, rows: usize) -> Result<Reader> {
-    let open = || -> Result<Reader, ParquetError> {
-        match &bundle.method {
-            Method::Arrow(levels) => {
-                let mut batches =
-                    ParquetRecordBatchReader::try_new_with_row_groups(levels, pages, rows, None)?;
-                let is_text = |&column: &usize| {
-                    let Chosen { field, conversion, .. } = &pages.file.columns[column];
-                    conversion.is_none() && *field.data_type() == DataType::Utf8
-                };
-                let texts: Vec<_> = bundle.columns.iter().map(is_text).collect();
-                Ok(Box::new(move || {
-                    let batch = batches.next().transpose()?;
-                    let arrays = batch.iter().flat_map(RecordBatch::columns).zip(&texts);
-                    let finish = |(array, &is_text): (&ArrayRef, _)| match array.data_type() {
-                        DataType::Dictionary(..) if is_text => Ok(words::spell_out(array)?),
-                        _ => Ok(array.clone()),
-                    };
-                    arrays.map(finish).collect()
-                }))
-            }
-            Method::List(list) => {
-                let leaf = pages.file.leaves_of(bundle.columns[0]).start;
-                let items = pages.row_group().column(leaf).num_values() as f64;
-                let mut read = list.open(pages.of_leaf(leaf)?, items / pages.num_rows() as f64);
-                Ok(Box::new(move || {
-                    Ok(Vec::from_iter(Some(read(rows)?).filter(|lists| !lists.is_empty())))
-                }))
-            }
-        }
+    let open = || match &bundle.method {
+        Method::Arrow(levels) => arrow_reader(pages, &bundle.columns, levels, rows),
+        Method::List(list) => list_reader(pages, bundle.columns[0], list, rows),
     };
     decoding(open).map_err(|cause| pages.error(&cause))
+}
+
+fn arrow_reader(
+    pages: &Pages,
+    columns: &[usize],
+    levels: &FieldLevels,
+    rows: usize,
+) -> Result<Reader, ParquetError> {
+    let mut batches = ParquetRecordBatchReader::try_new_with_row_groups(levels, pages, rows, None)?;
+    let is_text = |&column: &usize| {
+        let Chosen { field, conversion, .. } = &pages.file.columns[column];
+        conversion.is_none() && *field.data_type() == DataType::Utf8
+    };
+    let texts: Vec<_> = columns.iter().map(is_text).collect();
+    let finish = |(array, &is_text): (&ArrayRef, &bool)| match array.data_type() {
+        DataType::Dictionary(..) if is_text => Ok(words::spell_out(array)?),
+        _ => Ok(array.clone()),
+    };
+    Ok(Box::new(move || {
+        let batch = batches.next().transpose()?;
+        batch.iter().flat_map(RecordBatch::columns).zip(&texts).map(finish).collect()
+    }))
+}
+
+fn list_reader(
+    pages: &Pages,
+    column: usize,
+    list: &ListColumn,
+    rows: usize,
+) -> Result<Reader, ParquetError> {
+    let leaf = pages.file.leaves_of(column).start;
+    let items = pages.row_group().column(leaf).num_values() as f64;
+    let mut read = list.open(pages.of_leaf(leaf)?, items / pages.num_rows() as f64);
+    Ok(Box::new(move || {
+        let lists = read(rows)?;
+        Ok(if lists.is_empty() { Vec::new() } else { vec![lists] })
+    }))
 }
 
 fn step(pages: &Pages, reader: &mut Reader) -> Result<Vec<ArrayRef>> {

@@ -74,10 +74,9 @@ fn decode(deltas: Bytes, count: u32) -> Result<Vec<i64>> {
         statistics: None,
     };
     let column = Arc::new(ColumnDescriptor::new(leaf, 0, 0, "".into()));
-    let (mut reader, mut values) = (
-        ColumnReaderImpl::<Int64Type>::new(column, page_list::of([Ok(page)].into_iter())),
-        Vec::new(),
-    );
+    let mut reader =
+        ColumnReaderImpl::<Int64Type>::new(column, page_list::of([Ok(page)].into_iter()));
+    let mut values = Vec::new();
     reader.read_records(count as usize, None, None, &mut values)?;
     Ok(values)
 }

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use arrow_schema::{DataType, SchemaRef};
-use prefetch_core::Manager;
+use prefetch_core::{Manager, Memory};
 use rayon::ThreadPool;
 use rayon::prelude::*;
 
@@ -29,9 +29,6 @@ const COLUMN_BYTES: usize = 2 << 20;
 
 /// There are no more lanes than can each have this much.
 const LANE_BYTES: usize = 512 << 10;
-
-/// A manager pads each buffer to a multiple of this, and its budget counts that.
-const GRANULE: usize = 512;
 
 /// Chosen columns of Parquet or Arrow IPC files, whose metadata has been read and checked.
 ///
@@ -129,7 +126,7 @@ impl Scan {
         let lanes = (2 * self.0.pool.current_num_threads()).min(OPEN_COLUMNS / columns);
         let lanes = lanes.min(room / LANE_BYTES).max(2).min(self.0.parts.len());
         let usual = (columns * COLUMN_BYTES).clamp(4 << 20, 64 << 20);
-        let (share, padding) = (room / (lanes + 2), GRANULE * buffers(&table));
+        let (share, padding) = (room / (lanes + 2), Memory::Spill.granule() * buffers(&table));
         // Where padding leaves no room, a smaller batch would take no less.
         let most = share.saturating_sub(padding).max(share.min(padding / 4));
         (lanes, self.0.batch_bytes.unwrap_or(usual).min(most))
