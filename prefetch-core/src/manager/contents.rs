@@ -7,12 +7,13 @@ use cudarc::driver::sys::CUdeviceptr;
 use cudarc::driver::{CudaStream, result};
 
 use super::pin::Call;
-use super::{Allocation, Pin};
+use super::{Allocation, Pin, State};
 use crate::backend::Stall;
 use crate::driver::{self, Toward};
 use crate::planner::{Access, Action, Move, Refusal, Span};
 use crate::resource::{HostMemory, Kind};
 use crate::settings::Key;
+use crate::tier::Frame;
 use crate::trace::Recorder;
 use crate::{Bytes, Error, Memory, Result};
 
@@ -115,9 +116,7 @@ impl Allocation {
             None => self.fill_pages(contents)?,
         }
         let mut state = manager.0.state.lock();
-        state.planner.start_on_host(self.id);
-        let footprint = state.planner.footprint(self.bytes());
-        state.draw(if draws { footprint } else { 0 });
+        self.settle_on_host(&mut state, draws);
         // For managed memory the first load is a hint like any other.
         if manager.0.memory == Memory::Managed && !manager.0.switch.has(Key::Allocate) {
             return Ok(());
@@ -150,11 +149,22 @@ impl Allocation {
             let frame = frame.map_err(Refusal::into_mover)?;
             // SAFETY: the frame has room for the page, and nothing else uses it.
             unsafe { contents.write(page, frame.start()) };
-            let mut state = manager.0.state.lock();
-            state.tier().install(self.id, self.label(), page, frame);
-            state.planner.add_saved(self.id, page);
+            self.save_page(&mut manager.0.state.lock(), page, frame);
         }
         Ok(())
+    }
+
+    /// Makes a frame that has been filled the host's copy of a page.
+    pub(super) fn save_page(&self, state: &mut State, page: Span, frame: Arc<Frame>) {
+        state.tier().install(self.id, self.label(), page, frame);
+        state.planner.add_saved(self.id, page);
+    }
+
+    /// Tells the planner that all of the contents are on the host.
+    pub(super) fn settle_on_host(&self, state: &mut State, draws: bool) {
+        state.planner.start_on_host(self.id);
+        let footprint = state.planner.footprint(self.bytes());
+        state.draw(if draws { footprint } else { 0 });
     }
 }
 

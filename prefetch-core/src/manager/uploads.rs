@@ -43,11 +43,8 @@ impl Allocation {
         for (source, frame) in sources.iter().zip(frames) {
             let (new, whole) =
                 (Self::register(manager, &mut state, source.len()), Span::from(0..source.len()));
-            state.tier().install(new.id, new.label(), whole, frame);
-            state.planner.add_saved(new.id, whole);
-            state.planner.start_on_host(new.id);
-            let footprint = state.planner.footprint(source.len());
-            state.draw(footprint);
+            new.save_page(&mut state, whole, frame);
+            new.settle_on_host(&mut state, true);
             made.push(new);
         }
         manager.suggest(state, SITE, Key::Allocate, |planner, store| {
