@@ -50,10 +50,10 @@ pub fn summarise(
     let load = move |batch: RecordBatch| -> prefetch_io::Result<_> {
         let leaves = Leaves::of_batch(&batch)?;
         let counts: Vec<_> = leaves.iter().map(|leaves| [leaves.values, leaves.nulls]).collect();
-        let mut numbers = leaves.into_iter().filter_map(|leaves| leaves.numbers);
-        let ahead = numbers.by_ref().take(columns_ahead).map(|numbers| early.load(&numbers));
-        let ahead = ahead.collect::<Result<Vec<_>, _>>()?;
-        Ok((batch.num_rows(), counts, ahead, Vec::from_iter(numbers)))
+        let mut numbers: Vec<_> = leaves.into_iter().filter_map(|leaves| leaves.numbers).collect();
+        let rest = numbers.split_off(columns_ahead.min(numbers.len()));
+        let ahead = early.load_all(&Vec::from_iter(numbers.iter().map(AsRef::as_ref)))?;
+        Ok((batch.num_rows(), counts, ahead, rest))
     };
     for loaded in scan.map(manager.budget() / 2, load) {
         let (batch_rows, batch_counts, ahead, rest) = loaded?;

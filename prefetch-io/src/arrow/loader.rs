@@ -40,7 +40,12 @@ impl Loader {
         Ok(self.load_all(&[array])?.remove(0))
     }
 
-    pub(crate) fn load_all(&self, arrays: &[&dyn Array]) -> Result<Vec<DeviceArray>> {
+    /// The same as [`load`](Self::load) for each array. That is faster for a batch's columns,
+    /// which then take the manager's lock together.
+    ///
+    /// # Errors
+    /// If memory runs out, or the driver fails.
+    pub fn load_all(&self, arrays: &[&dyn Array]) -> Result<Vec<DeviceArray>> {
         DeviceArray::copies_of(arrays, &|buffers| match self.manager.memory() {
             // This memory starts in the manager's own pinned pool.
             Memory::Spill => Ok(Column::from_slices(&self.manager, &self.stream, buffers)?),

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use arrow_array::types::{Float32Type, Int8Type, Int32Type};
 use arrow_array::*;
 use arrow_schema::{DataType, Field};
-use prefetch_core::{Boolean, Column, Decimal128, List, Nullable, Utf8};
-use prefetch_io::{ArrayParts, ArrowType, DeviceArray, DeviceBatch, TableSchema};
+use prefetch_core::{Boolean, Column, Decimal128, List, Memory, Nullable, Utf8};
+use prefetch_io::{ArrayParts, ArrowType, DeviceArray, DeviceBatch, Loader, TableSchema};
 
 use crate::card::Card;
 use crate::files::assert_fails_with;
@@ -19,6 +19,18 @@ fn every_slice_of_every_type_comes_back_the_same() {
     for (start, len) in [(0, 40), (0, 0), (3, 21), (8, 8), (39, 1), (40, 0)] {
         let slice = batch.slice(start, len);
         assert_eq!(card.upload(&slice).to_arrow(&card.stream).unwrap(), slice, "{start}+{len}");
+    }
+}
+
+#[test]
+fn a_loader_gives_each_of_several_arrays_its_own_buffers_in_every_memory() {
+    let batch = every_type(40).slice(3, 21);
+    let arrays: Vec<_> = batch.columns().iter().map(AsRef::as_ref).collect();
+    for memory in [Memory::Spill, Memory::Managed, Memory::Device] {
+        let card = Card::new(memory, 64 << 20);
+        let loaded = Loader::new(&card.manager).unwrap().load_all(&arrays).unwrap();
+        let back = loaded.iter().map(|array| array.to_arrow(&card.stream).unwrap());
+        assert_eq!(Vec::from_iter(back), batch.columns(), "{memory}");
     }
 }
 
