@@ -13,7 +13,7 @@ use crate::driver::{self, Toward};
 use crate::planner::{Access, Action, Move, Refusal, Span};
 use crate::resource::{HostMemory, Kind};
 use crate::settings::Key;
-use crate::tier::Frame;
+use crate::tier::{self, Frame};
 use crate::trace::Recorder;
 use crate::{Bytes, Error, Memory, Result};
 
@@ -175,9 +175,7 @@ impl Contents<'_> {
         // SAFETY: the caller vouches for the target.
         unsafe {
             match self {
-                Self::Copy(bytes) => {
-                    target.copy_from(bytes[span.range()].as_ptr().cast(), span.len())
-                }
+                Self::Copy(bytes) => tier::fill(target, &bytes[span.range()]),
                 _ => target.write_bytes(0, span.len()),
             }
         }

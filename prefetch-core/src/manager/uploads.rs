@@ -14,7 +14,7 @@ use crate::Result;
 use crate::planner::Span;
 use crate::resource::HostMemory;
 use crate::settings::Key;
-use crate::tier::Frame;
+use crate::tier::{self, Frame};
 
 type Source<'a> = &'a [MaybeUninit<u8>];
 
@@ -34,7 +34,7 @@ impl Allocation {
         };
         for (source, frame) in sources.iter().zip(&frames) {
             // SAFETY: the frame has room for the source, and nothing else uses it.
-            unsafe { frame.start().copy_from(source.as_ptr().cast(), source.len()) };
+            unsafe { tier::fill(frame.start(), source) };
         }
 
         // Dropping these takes the lock, so they are declared before it.

@@ -8,6 +8,7 @@
 //! it [needs](Need), and [`HostTier::serve`] turns that into a [`Chore`] to do without the lock.
 
 mod disk;
+mod fill;
 mod page;
 mod placing;
 mod pool;
@@ -22,6 +23,7 @@ use std::sync::Arc;
 
 use self::disk::Extent;
 pub use self::disk::{Disk, Scratch};
+pub use self::fill::fill;
 use self::page::{Io, Page, PageId, Pages};
 pub use self::pool::{Frame, HostPool};
 use self::reading::Trail;

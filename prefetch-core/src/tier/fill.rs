@@ -1,0 +1,83 @@
+//! Copies into memory that the GPU reads next, and the CPU does not.
+//!
+//! An ordinary store first fetches its line, and then pushes out one that a decoder still needs.
+//! With every core at work, that makes such a copy several times slower than one past the caches.
+
+use std::mem::MaybeUninit;
+
+/// A smaller copy stays in the cache, where the link can read it too.
+const LEAST_BYTES: usize = 256 << 10;
+const LINE: usize = 64;
+
+/// # Safety
+/// `target` must be valid for writing all of `source`, and lie apart from it.
+pub unsafe fn fill(target: *mut u8, source: &[MaybeUninit<u8>]) {
+    let (from, len) = (source.as_ptr().cast::<u8>(), source.len());
+    // SAFETY: the head, the lines and the tail together are the caller's bytes.
+    unsafe {
+        if len < LEAST_BYTES {
+            return target.copy_from_nonoverlapping(from, len);
+        }
+        let head = target.addr().wrapping_neg() % LINE;
+        let tail = len - (len - head) % LINE;
+        target.copy_from_nonoverlapping(from, head);
+        copy_lines(target.add(head), from.add(head), tail - head);
+        target.add(tail).copy_from_nonoverlapping(from.add(tail), len - tail);
+    }
+}
+
+/// This is assembly because the intrinsics may not be given a type's padding.
+///
+/// # Safety
+/// As for [`fill`], with whole lines of `target`, and at least one.
+#[cfg(target_arch = "x86_64")]
+unsafe fn copy_lines(target: *mut u8, from: *const u8, len: usize) {
+    // SAFETY: it touches only those bytes, and the fence orders its stores like any others.
+    unsafe {
+        std::arch::asm!(
+            "2:",
+            ".irp at, 0, 16, 32, 48",
+            "movdqu {bytes}, [{from} + \\at]",
+            "movntdq [{target} + \\at], {bytes}",
+            ".endr",
+            "add {from}, 64",
+            "add {target}, 64",
+            "sub {len}, 64",
+            "jnz 2b",
+            "sfence",
+            target = inout(reg) target => _,
+            from = inout(reg) from => _,
+            len = inout(reg) len => _,
+            bytes = out(xmm_reg) _,
+            options(nostack),
+        );
+    }
+}
+
+/// # Safety
+/// As for [`fill`].
+#[cfg(not(target_arch = "x86_64"))]
+unsafe fn copy_lines(target: *mut u8, from: *const u8, len: usize) {
+    // SAFETY: the caller's promise is the same.
+    unsafe { target.copy_from_nonoverlapping(from, len) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_alignment_gets_its_bytes_and_leaves_its_neighbours() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let bytes = Vec::from_iter((0..LEAST_BYTES + 2 * LINE).map(|_| rng.u8(1..)));
+        let source = Vec::from_iter(bytes.iter().copied().map(MaybeUninit::new));
+        for start in 0..=LINE {
+            let rows = start % 5..LEAST_BYTES + rng.usize(..2 * LINE);
+            let (mut target, mut expected) = (vec![0; 2 * LEAST_BYTES], vec![0; 2 * LEAST_BYTES]);
+            expected[start..][..rows.len()].copy_from_slice(&bytes[rows.clone()]);
+            // SAFETY: the target is far longer.
+            unsafe { fill(target[start..].as_mut_ptr(), &source[rows.clone()]) };
+            assert!(target == expected, "{rows:?} to {start}");
+        }
+    }
+}
