@@ -131,6 +131,16 @@ pub enum Error {
         advice: String,
     },
 
+    /// A [resource](crate::ManagerBuilder::resource) of yours panicked while it allocated.
+    #[error("the manager's resource for {memory} memory panicked: {message}")]
+    #[non_exhaustive]
+    ResourcePanicked {
+        /// Its kind.
+        memory: Kind,
+        /// What the panic said.
+        message: String,
+    },
+
     /// The arguments of a call do not fit together.
     #[error("{0}")]
     InvalidArgument(String),

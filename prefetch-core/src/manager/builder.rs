@@ -11,7 +11,7 @@ use super::audit::Audit;
 use super::{Manager, Shared, State};
 use crate::backend::{self, Backend, ManagedSource, Recycler, Spill, Store};
 use crate::planner::Planner;
-use crate::resource::{Kind, Managed, Resource};
+use crate::resource::{Catching, Kind, Managed, Resource};
 use crate::settings::OwnSwitch;
 use crate::sync::Mutex;
 use crate::tier::{Disk, HostPool, HostTier, LEAST_LIMIT, system};
@@ -127,13 +127,16 @@ impl ManagerBuilder {
     ///   would deadlock.
     /// - [`Kind::Pinned`] supplies the slabs of `spill` memory's host tier.
     /// - [`Kind::Managed`] supplies every buffer, and implies [`Memory::Managed`].
+    ///
+    /// A panic in its `allocate` becomes [`Error::ResourcePanicked`]. After one in its `free`, the
+    /// manager forgets that memory.
     pub fn resource(mut self, resource: impl Resource + 'static) -> Self {
         let slot = match resource.kind() {
             Kind::Device => &mut self.resources.device,
             Kind::Managed => &mut self.resources.managed,
             Kind::Pinned => &mut self.resources.pinned,
         };
-        *slot = Some(Arc::new(resource));
+        *slot = Some(Arc::new(Catching(resource)));
         self
     }
 

@@ -22,6 +22,7 @@
 //! # Ok::<(), prefetch_core::Error>(())
 //! ```
 
+mod catching;
 mod driver_pool;
 mod kind;
 mod limiting;
@@ -44,6 +45,7 @@ use std::sync::Arc;
 use cudarc::driver::sys::CUdeviceptr;
 use cudarc::driver::{CudaContext, CudaStream};
 
+pub(crate) use self::catching::Catching;
 pub use self::driver_pool::DriverPool;
 pub use self::kind::Kind;
 pub use self::limiting::Limiting;

@@ -1,6 +1,7 @@
 //! A manager allocates through its resources.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use prefetch_core::resource::*;
 use prefetch_core::{Column, Manager, ManagerBuilder, Memory, Result};
@@ -86,5 +87,30 @@ fn each_device_has_a_default_manager_that_can_be_replaced() -> Result<()> {
     let former = Manager::builder(&gpu.context).budget(MIB).build()?.set_default();
     assert_eq!(former.map(|manager| manager.stats().device_bytes), Some(512));
     assert_eq!(Manager::default_for(&gpu.context)?.budget(), MIB);
+    Ok(())
+}
+
+#[test]
+fn a_resource_that_panics_gives_errors_and_the_manager_carries_on() -> Result<()> {
+    let is_broken = Arc::new(AtomicBool::new(true));
+    let flag = is_broken.clone();
+    let none = OnFailure::new(Limiting::new(Pinned::new(), 0), move |_| {
+        assert!(!flag.load(Relaxed), "no pinned memory today");
+        false
+    });
+    let settings = |builder: ManagerBuilder| builder.budget(32 * BYTES).resource(none);
+    let rig = Rig::simulated(Gpu::new(64 * MIB).simulator, Memory::Spill, settings);
+
+    // The last of these have the tier's threads grow the pool.
+    let zeros = |_| Column::<u32>::zeros(&rig.manager, &rig.stream, ROWS);
+    let columns = (0..32).map(zeros).collect::<Result<Vec<_>>>()?;
+    (0..8).for_each(|_| assert_fails(rig.column(1), &["pinned host memory panicked", "today"]));
+
+    is_broken.store(false, Relaxed);
+    let mut sums = rig.column(1)?;
+    rig.add(&rig.stream, sums.view_mut(), columns[0].view())?;
+    assert_eq!(sums.slice(..2).to_vec(&rig.stream)?, [1, 2]);
+    drop((sums, columns));
+    rig.finish();
     Ok(())
 }
