@@ -126,6 +126,8 @@ impl Planner {
     /// Drops a buffer's contents, so that they are neither written back nor loaded.
     pub fn discard<M: Mover>(&mut self, id: BufferId, mover: &mut M) -> Result<(), M::Error> {
         self.buffers[id].saved.clear();
+        // A window under a forgotten guard must not bring the old values back later.
+        self.buffers[id].lingering.clear();
         for block in self.blocks_of(id) {
             if self.blocks[block].pins == 0 {
                 self.vacate(block, Action::Release, mover)?;

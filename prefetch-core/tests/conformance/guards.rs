@@ -194,6 +194,25 @@ fn a_guard_that_is_forgotten_on_a_few_rows_leaves_no_stale_copy_of_them() {
 }
 
 #[test]
+fn discarded_values_do_not_come_back_from_under_a_forgotten_guard() {
+    run(&[Memory::Spill], BYTES + BYTES / 2, |rig| {
+        let (mut column, other) = (rig.column(7)?, rig.column(0)?);
+        rig.manager.move_to(&column, Tier::Host)?;
+        std::mem::forget(column.slice(..128).data_prefetch(&rig.stream)?);
+        column.data_prefetch(&rig.stream).map(drop)?;
+        rig.manager.discard(&mut column)?;
+        other.data_prefetch(&rig.stream).map(drop)?;
+
+        // They are unspecified, but a shared borrow must see the same ones each time.
+        let first = rig.stream.clone_dtoh(&column.data_prefetch(&rig.stream)?)?;
+        other.data_prefetch(&rig.stream).map(drop)?;
+        let again = rig.stream.clone_dtoh(&column.slice(..128).data_prefetch(&rig.stream)?)?;
+        assert_eq!(again, first[..128]);
+        Ok(())
+    });
+}
+
+#[test]
 fn columns_views_and_guards_can_cross_threads() {
     fn shared<T: Send + Sync>() {}
     shared::<(Manager, Table, Column<f32>, ViewMut<'_, f32>, GuardMut<'_, f32>, Error)>();
