@@ -47,6 +47,8 @@ kernels! {
 #[derive(Clone, Copy)]
 pub(super) struct Job<'a> {
     pub(super) manager: &'a Manager,
+    /// Read once, so that its sizes agree even if another thread changes the budget.
+    pub(super) budget: usize,
     pub(super) kernels: &'a Kernels,
     pub(super) stream: &'a Arc<CudaStream>,
     /// What its prefetches answer to, also at the launch sites that operations share.
@@ -57,8 +59,7 @@ impl Job<'_> {
     /// The size of what streams past in one step. The host waits once for each batch, so it is several
     /// chunks; but it takes room from resident data, and a launch may need three beside a table.
     pub(super) fn batch_bytes(self) -> usize {
-        let budget = self.manager.budget();
-        1 << (budget / 48).max(4 << 20).min(budget / 8).max(1).ilog2()
+        1 << (self.budget / 48).max(4 << 20).min(self.budget / 8).max(1).ilog2()
     }
 
     pub(super) fn batch_rows(self, row_bytes: usize) -> usize {
@@ -68,7 +69,7 @@ impl Job<'_> {
     /// The most that is kept resident for random access: a hash table, or part of a gather's
     /// source.
     pub(super) fn resident_bytes(self) -> usize {
-        (self.manager.budget() / 2).saturating_sub(self.batch_bytes())
+        (self.budget / 2).saturating_sub(self.batch_bytes())
     }
 
     pub(super) fn table_rows(self, row_bytes: usize) -> usize {

@@ -76,7 +76,8 @@ impl Ops {
     }
 
     fn job<'a>(&'a self, stream: &'a Arc<CudaStream>, key: Key) -> Job<'a> {
-        Job { manager: &self.manager, kernels: &self.kernels, stream, key }
+        let Self { manager, kernels } = self;
+        Job { manager, budget: manager.budget(), kernels, stream, key }
     }
 }
 

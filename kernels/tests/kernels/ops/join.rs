@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::hash::Hash;
+use std::thread;
 
 use prefetch_core::Nullable;
 use prefetch_kernels::ops::Keys;
@@ -164,4 +165,27 @@ fn a_selective_joins_batches_share_their_chunks() {
     assert_same(&rows, &Vec::from_iter((7..200_000).step_by(100)));
     assert_same(&rig.read(&pairs.right), &[1; 2000]);
     assert!(pairs.left.chunks().len() <= 2, "{} chunks", pairs.left.chunks().len());
+}
+
+#[test]
+fn a_join_is_right_while_another_thread_changes_the_budget() {
+    let rig = Rig::new(2 * MIB, 0);
+    let left = rig.chunked::<u64>(&Vec::from_iter(0..20_000));
+    let right = rig.chunked::<u64>(&[19_999, 3]);
+    thread::scope(|scope| {
+        let joins = scope.spawn(|| {
+            for _ in 0..8 {
+                let pairs = rig.ops.inner_join(&rig.stream, &left, &right).unwrap();
+                let rights = rig.read(&pairs.right).into_iter().map(Some);
+                assert_eq!(
+                    sorted(rig.read(&pairs.left), rights),
+                    [(3, Some(1)), (19_999, Some(0))]
+                );
+            }
+        });
+        for budget in [4 * MIB, 2 * MIB].into_iter().cycle().take_while(|_| !joins.is_finished()) {
+            rig.manager.set_budget(budget).unwrap();
+            thread::yield_now();
+        }
+    });
 }
