@@ -6,7 +6,10 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::file::Storage;
 use crate::Result;
-use crate::transfer::{Extent, PIECE_BYTES, Place, Staging};
+use crate::transfer::{Extent, PIECE_BYTES, Place, Staging, cut};
+
+/// With less than a piece in each slot, the link finds more of the bytes still in the CPU's cache.
+const LOCAL_READ_BYTES: usize = PIECE_BYTES / 2;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Direction {
@@ -90,7 +93,8 @@ impl Job {
         unsafe {
             match (&*self.storage, self.direction) {
                 (Storage::Local(file), Direction::Read) => {
-                    staging.fill(memory, pieces, &mut |at, to| file.read(in_file(at), to))
+                    let parts = &mut pieces.flat_map(|piece| cut(piece, LOCAL_READ_BYTES));
+                    staging.fill(memory, parts, &mut |at, to| file.read(in_file(at), to))
                 }
                 (Storage::Local(file), Direction::Write) => {
                     staging.drain(memory, pieces, &mut |at, from| file.write(in_file(at), from))

@@ -3,9 +3,9 @@
 use std::slice;
 use std::sync::Arc;
 
-use cudarc::driver::{CudaContext, sys};
+use cudarc::driver::{CudaContext, result, sys};
 
-use super::{Contents, Extent, Place, Staging, Target, pieces};
+use super::{Contents, Extent, PIECE_BYTES, Place, Staging, Target, cut};
 use crate::{Error, Result};
 
 impl Staging {
@@ -34,7 +34,9 @@ impl Staging {
                 Ok(())
             };
             // SAFETY: these bytes of `from` have their places in `to`.
-            unsafe { self.fill(to, &mut pieces(start..start + bytes.len()), &mut produce) }
+            unsafe {
+                self.fill(to, &mut cut(start..start + bytes.len(), PIECE_BYTES), &mut produce)
+            }
         };
         let (source, target, len) = (from.address, to.address, from.len);
         if len == 0 {
@@ -58,7 +60,7 @@ impl Staging {
                     from.wait()?;
                     pass_on(0, slice::from_raw_parts(source as _, len))
                 }
-                _ => self.drain(from, &mut pieces(0..len), &mut pass_on),
+                _ => self.drain(from, &mut cut(0..len, PIECE_BYTES), &mut pass_on),
             }
         }
     }
@@ -75,5 +77,8 @@ fn direct(
     to.wait()?;
     let stream = context.new_stream()?;
     copy(stream.cu_stream()).result()?;
-    Ok(stream.synchronize()?)
+    // cudarc may return an earlier failure without waiting, and the copy must not outlast the leases.
+    // SAFETY: the stream is alive, and its context is current.
+    let wait_anyway = |_: &_| _ = unsafe { result::stream::synchronize(stream.cu_stream()) };
+    Ok(stream.synchronize().inspect_err(wait_anyway)?)
 }

@@ -62,10 +62,10 @@ impl Extent {
     }
 }
 
-/// `range` cut into pieces.
-pub(crate) fn pieces(range: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+/// Cuts `range` into parts of at most `most` bytes.
+pub(crate) fn cut(range: Range<usize>, most: usize) -> impl Iterator<Item = Range<usize>> {
     let end = range.end;
-    range.step_by(PIECE_BYTES).map(move |start| start..end.min(start + PIECE_BYTES))
+    range.step_by(most).map(move |start| start..end.min(start + most))
 }
 
 /// Keeps a failure that a `Drop` cannot return for the context's next call, as cudarc does.
