@@ -15,7 +15,8 @@ impl Buffer {
     /// order of `stream`, and pinned there until the last clone is dropped.
     ///
     /// # Errors
-    /// If the column does not fit the budget beside what is pinned, or the driver fails.
+    /// If the column does not fit the budget beside what is pinned, the stream is capturing, or the
+    /// driver fails.
     pub fn from_column<T: Element + Pod>(
         column: Arc<Column<T>>,
         stream: &Arc<CudaStream>,
@@ -23,9 +24,7 @@ impl Buffer {
         let (memory, len) =
             (MemoryManager::budgeted(column.manager(), stream), column.size_bytes());
         let (held, addresses) = Held::reading(column, |column| vec![column], stream)?;
-        if memory.is_host_readable() {
-            stream.synchronize()?;
-        }
+        memory.await_new()?;
         // SAFETY: the column is pinned, and nothing can write it while it is shared.
         Ok(unsafe { Self::from_raw(&memory, addresses[0], len, held) })
     }

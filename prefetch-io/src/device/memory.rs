@@ -5,12 +5,13 @@ use std::sync::{Arc, LazyLock};
 
 use arrow_buffer::MutableBuffer;
 use cudarc::driver::CudaStream;
+use cudarc::driver::sys::CUstreamCaptureStatus;
 use prefetch_core::resource::{Kind, Resource};
 use prefetch_core::{Bytes, DeviceVec, Manager, Memory};
 
 use super::{Buffer, Device, ForeignMemory};
-use crate::Result;
 use crate::transfer::{Held, Place, Staging, record_failure};
+use crate::{Error, Result};
 
 /// One kind of memory on one device. A clone is another handle to it.
 ///
@@ -92,13 +93,13 @@ impl MemoryManager {
     /// A buffer of `len` unspecified bytes, which may be written until it is shared.
     ///
     /// # Errors
-    /// If memory or the budget runs out, or the driver fails.
+    /// If memory or the budget runs out, the stream is capturing, or the driver fails.
     pub fn allocate(&self, len: usize) -> Result<Buffer> {
         let (address, owner): (u64, Box<dyn Send + Sync>) = match &self.0.supply {
             _ if len == 0 => (0, Box::new(())),
             Supply::Host => {
                 let mut bytes = MutableBuffer::try_from_len_zeroed(len).map_err(|_| {
-                    crate::Error::argument(format!("the host has no room for {}", Bytes(len)))
+                    Error::argument(format!("the host has no room for {}", Bytes(len)))
                 })?;
                 (bytes.as_mut_ptr() as u64, Box::new(bytes))
             }
@@ -110,12 +111,25 @@ impl MemoryManager {
                 (address, Box::new(held))
             }
         };
-        // A stream-ordered allocation is not the host's to touch before then.
-        if let Some(stream) = self.stream().filter(|_| self.is_host_readable()) {
-            stream.synchronize()?;
-        }
+        self.await_new()?;
         // SAFETY: the bytes are new, of this kind, and kept by `owner`.
         Ok(unsafe { Buffer::new(self.clone(), address, len, owner, true) })
+    }
+
+    /// Waits for new bytes, unless each use of them can wait for the stream. The host's cannot, and
+    /// in another thread the per-thread handle is another stream.
+    pub(super) fn await_new(&self) -> Result<()> {
+        let Some(stream) = self.stream() else { return Ok(()) };
+        if stream.capture_status()? != CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE {
+            let problem = "a buffer cannot be made on a stream that is capturing, since its bytes \
+                           would not be there until the graph ran; make it before the capture";
+            return Err(Error::argument(problem.into()));
+        }
+        let is_per_thread = stream.cu_stream() == stream.context().per_thread_stream().cu_stream();
+        if is_per_thread || self.is_host_readable() {
+            stream.synchronize()?;
+        }
+        Ok(())
     }
 
     fn lent(&self, address: u64, len: usize) -> (u64, Box<dyn Send + Sync>) {

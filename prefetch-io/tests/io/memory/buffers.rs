@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use cudarc::driver::result;
+use cudarc::driver::sys::CUresult;
 use prefetch_core::resource::{Limiting, Plain, Statistics};
 use prefetch_core::{Column, Memory};
 use prefetch_io::device::{Buffer, Device, MemoryManager};
@@ -118,4 +119,38 @@ fn a_column_is_a_buffer_while_it_is_pinned_and_a_buffer_copies_to_a_column() {
     assert_fails_with(buffer.slice(1..).to_column::<u32>(&manager, &gpu.stream), &["3999 bytes"]);
     drop(buffer);
     gpu.fill_budget(&manager).unwrap();
+}
+
+#[test]
+fn a_buffer_of_the_per_thread_stream_is_loaded_before_another_thread_reads_it() {
+    for _ in 0..8 {
+        let gpu = Gpu::new();
+        let (manager, stream) =
+            (gpu.manager(Memory::Spill, 1 << 20), gpu.stream.context().per_thread_stream());
+        let column = Column::from_slice(&manager, &stream, &noise(4096)).unwrap();
+        let buffer = Buffer::from_column(Arc::new(column), &stream).unwrap();
+        assert!(std::thread::spawn(move || bytes_of(&buffer)).join().unwrap() == noise(4096));
+    }
+}
+
+#[test]
+fn a_buffer_is_refused_in_a_capture_which_would_never_have_loaded_it() {
+    let gpu = Gpu::new();
+    // Another test's wait for a real GPU's context would break the capture.
+    let Some(_) = gpu.simulator else { return };
+    let manager = gpu.manager(Memory::Spill, 1 << 20);
+    let column = Arc::new(Column::from_slice(&manager, &gpu.stream, &noise(4096)).unwrap());
+    let graph = manager.capture(|stream| Buffer::from_column(column, stream).map(drop));
+    assert_fails_with(graph, &["capturing", "before the capture"]);
+}
+
+#[test]
+fn a_copy_whose_wait_fails_has_ended_before_its_memory_is_used_again() {
+    let gpu = Gpu::new();
+    let Some(simulator) = &gpu.simulator else { return };
+    let from = Buffer::from(noise(4096)).copy(&gpu.device()).unwrap();
+    let (to, before) = (gpu.pinned(), simulator.counters().copied_to_host_bytes);
+    simulator.fail_nth("cuStreamSynchronize", 2, CUresult::CUDA_ERROR_UNKNOWN);
+    assert!(from.copy(&to).is_err());
+    assert_eq!(simulator.counters().copied_to_host_bytes, before + 4096);
 }
