@@ -44,6 +44,6 @@ pub use object_store;
 #[cfg(feature = "remote")]
 pub use remote::RemoteOptions;
 pub use scan::{Batches, Scan, ScanBuilder};
-pub use settings::describe_settings;
+pub use settings::{check_settings, describe_settings};
 pub use source::{Location, Source};
 pub use transfer::{Contents, Target};

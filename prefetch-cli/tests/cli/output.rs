@@ -48,6 +48,8 @@ fn doctor_shows_the_device_and_the_settings_in_force() {
     assert_eq!(report["device"]["simulated"], true);
     assert_eq!(report["device"]["total_bytes"], 16_u64 << 30);
     assert_eq!(report["settings"]["PREFETCH_MEMORY"], "device");
+    assert_eq!(report["settings"]["PREFETCH_REMOTE_RETRIES"], "2");
+    doctor().env("PREFETCH_CUFILE", "banana").assert_fails(1, &["PREFETCH_CUFILE", "banana"]);
     let (stdout, _) = doctor().exits_with(0);
     assert!(stdout.contains("16.0 GiB") && stdout.contains("CUDF_PREFETCH"), "{stdout}");
 }

@@ -11,8 +11,7 @@ use cudarc::driver::CudaContext;
 use cudarc::driver::sys::CUdeviceptr;
 use libloading::Library;
 
-use crate::settings::{boolean, setting};
-use crate::{Error, Result};
+use crate::{Error, Result, settings};
 
 /// Whether transfers between local files and device memory go through cuFile. Those that do not,
 /// and all of managed memory, are staged through pinned memory.
@@ -31,11 +30,12 @@ pub enum CuFile {
 impl CuFile {
     /// The switch in force. It is `Off` where `Auto` could never use the library.
     pub(super) fn resolve(chosen: Option<Self>) -> Result<Self> {
-        let from_env = setting("PREFETCH_CUFILE", "on, off or auto", |text| match text {
-            "auto" => Some(Self::Auto),
-            _ => boolean(text).map(|on| if on { Self::On } else { Self::Off }),
-        })?;
-        match chosen.or(from_env).unwrap_or_default() {
+        let from_env = match settings::CUFILE.read()? {
+            None => Self::Auto,
+            Some(true) => Self::On,
+            Some(false) => Self::Off,
+        };
+        match chosen.unwrap_or(from_env) {
             Self::On if !is_installed() => Err(Error::Core(prefetch_core::Error::Unsupported(
                 "cuFile is switched on, but libcufile.so was not found; put the CUDA toolkit's \
                  libraries on LD_LIBRARY_PATH, or set PREFETCH_CUFILE=auto"

@@ -7,7 +7,6 @@ mod local;
 mod pending;
 
 use std::fs::OpenOptions;
-use std::num::NonZero;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -18,9 +17,8 @@ pub use self::file::File;
 use self::file::Storage;
 use self::local::LocalFile;
 pub use self::pending::Pending;
-use crate::settings::setting;
 use crate::transfer::Staging;
-use crate::{Error, Location, Result};
+use crate::{Error, Location, Result, settings};
 
 /// Opens [`File`]s, which share its threads and its pinned staging. Make one and keep it: both are
 /// slow to set up. A clone is another handle to it.
@@ -75,12 +73,8 @@ impl FilesBuilder {
     /// # Errors
     /// For a bad variable, if cuFile is on but not installed, or if the threads cannot start.
     pub fn build(self) -> Result<Files> {
-        let from_env = setting("PREFETCH_IO_THREADS", "a count from 1 to 1024", |text| {
-            text.parse().ok().filter(|threads| (1..=1024).contains(threads))
-        })?;
-        // They mostly wait, for a disk or a server, so a small machine gets more than it has cores.
-        let cores = std::thread::available_parallelism().map_or(1, NonZero::get).clamp(8, 16);
-        let count = self.threads.filter(|&threads| threads > 0).or(from_env).unwrap_or(cores);
+        let count =
+            self.threads.filter(|&threads| threads > 0).unwrap_or(settings::THREADS.read()?);
         let cufile = CuFile::resolve(self.cufile)?;
         let threads = ThreadPoolBuilder::new()
             .num_threads(count)

@@ -3,8 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use crate::Result;
-use crate::settings::{boolean, setting};
+use crate::{Result, settings};
 
 /// How to reach a remote [`Location`](crate::Location). What is not set here comes from the
 /// environment.
@@ -54,20 +53,14 @@ impl RemoteOptions {
     }
 
     pub(super) fn patience(&self) -> Result<Patience> {
-        let timeout = setting("PREFETCH_REMOTE_TIMEOUT", "seconds above 0, such as 2.5", |text| {
-            Duration::try_from_secs_f64(text.parse().ok()?).ok().filter(|time| !time.is_zero())
-        })?;
-        let retries = setting("PREFETCH_REMOTE_RETRIES", "a count", |text| text.parse().ok())?;
         Ok(Patience {
-            timeout: self.timeout.or(timeout).unwrap_or(Duration::from_secs(10)),
-            retries: self.retries.or(retries).unwrap_or(2),
+            timeout: self.timeout.unwrap_or(settings::REMOTE_TIMEOUT.read()?),
+            retries: self.retries.unwrap_or(settings::REMOTE_RETRIES.read()?),
         })
     }
 
     pub(super) fn may_ask_instance(&self) -> Result<bool> {
-        let forms = "1/0, on/off, true/false or yes/no";
-        let from_env = setting("PREFETCH_INSTANCE_METADATA", forms, boolean)?;
-        Ok(self.instance_metadata.or(from_env).unwrap_or(false))
+        Ok(self.instance_metadata.unwrap_or(settings::INSTANCE_METADATA.read()?))
     }
 
     /// The `AWS_*` variables that are set and not empty.

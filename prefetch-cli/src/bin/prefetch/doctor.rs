@@ -34,6 +34,7 @@ struct Capabilities {
 
 pub fn doctor(args: &SharedArgs) -> Result<()> {
     let settings = Settings::from_env()?;
+    prefetch_io::check_settings()?;
     output::print(&diagnose(&Target::open(args.device)?, settings), args.json)
 }
 
