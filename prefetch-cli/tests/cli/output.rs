@@ -69,11 +69,17 @@ fn closed_pipes_change_nothing_but_the_output() {
 fn help_has_examples_and_completions_know_the_flags() {
     assert!(Prefetch::bare("--help").exits_with(0).0.contains("  prefetch run q1 "));
     for shell in ["bash", "zsh", "fish"] {
-        assert!(
-            Prefetch::bare(&format!("completions {shell}"))
-                .exits_with(0)
-                .0
-                .contains("oversubscribe")
-        );
+        let (script, _) = Prefetch::bare(&format!("completions {shell}")).exits_with(0);
+        assert!(script.contains("oversubscribe"));
     }
+    let (bash, _) = Prefetch::bare("completions bash").exits_with(0);
+    assert!(bash.contains("spill managed device") && bash.contains("auto lru planned"), "{bash}");
+}
+
+#[test]
+fn a_flag_of_another_workload_gets_a_note() {
+    let notes = |words| Prefetch::simulated(words).exits_with(0).1;
+    assert!(notes("run q6 --scale 0.001 --tile 4").starts_with("note: --tile has no effect"));
+    assert!(notes("run cholesky --size 8 --scale 5").starts_with("note: --scale has no effect"));
+    assert_eq!(notes("run cholesky --size 8 --tile 4"), "");
 }

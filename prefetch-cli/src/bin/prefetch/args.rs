@@ -3,7 +3,7 @@
 use std::num::NonZero;
 use std::path::PathBuf;
 
-use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
+use clap::{Arg, CommandFactory, Parser, Subcommand, ValueEnum};
 use prefetch_cli::tpch::Generator;
 use prefetch_core::{Memory, Policy, Size};
 
@@ -51,9 +51,9 @@ pub struct RunArgs {
     #[arg(long, value_name = "FILE|DIR|URL", required_if_eq("workload", "stats"))]
     pub input: Option<PathBuf>,
 
-    /// The scale factor of generated data; 1 is about six million rows
-    #[arg(long, value_name = "SF", default_value = "1", value_parser = parse_scale)]
-    pub scale: f64,
+    /// The scale factor of generated data; 1 is about six million rows [default: 1]
+    #[arg(long, value_name = "SF", value_parser = parse_scale)]
+    scale: Option<f64>,
 
     /// The rows of cholesky's generated matrix [default: 2048]
     #[arg(long, value_name = "N")]
@@ -89,13 +89,39 @@ pub struct RunArgs {
 
 impl Args {
     pub fn completions(shell: clap_complete::Shell) -> Vec<u8> {
+        // The library parses these, so clap does not know their words.
+        let with_words = |arg: Arg| match arg.get_id().as_str() {
+            "memory" => arg.value_parser(["spill", "managed", "device"]),
+            "policy" => arg.value_parser(["auto", "lru", "planned"]),
+            _ => arg,
+        };
+        let mut command = Self::command().mut_subcommands(|command| command.mut_args(with_words));
         let mut script = Vec::new();
-        clap_complete::generate(shell, &mut Self::command(), "prefetch", &mut script);
+        clap_complete::generate(shell, &mut command, "prefetch", &mut script);
         script
     }
 }
 
 impl RunArgs {
+    pub fn scale(&self) -> f64 {
+        self.scale.unwrap_or(1.0)
+    }
+
+    /// The flags that were given and mean nothing to this run, each with what it is for.
+    pub fn unused(&self) -> impl Iterator<Item = (&'static str, &'static str)> {
+        let is_cholesky = matches!(self.workload, Workload::Cholesky);
+        let flags = [
+            (
+                "--scale",
+                "generated TPC-H data",
+                self.scale.is_some() && (is_cholesky || self.input.is_some()),
+            ),
+            ("--size", "cholesky", self.size.is_some() && !is_cholesky),
+            ("--tile", "cholesky", self.tile.is_some() && !is_cholesky),
+        ];
+        flags.into_iter().filter_map(|(flag, purpose, unused)| unused.then_some((flag, purpose)))
+    }
+
     pub fn passes(&self) -> u32 {
         self.passes.unwrap_or(match self.workload {
             Workload::Q1 | Workload::Q6 | Workload::Q3 => 3,

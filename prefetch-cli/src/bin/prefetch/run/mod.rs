@@ -21,6 +21,9 @@ use crate::{Result, output};
 pub fn run(args: &RunArgs) -> Result<()> {
     // A bad setting is reported before anything slow starts.
     Settings::from_env()?;
+    for (flag, purpose) in args.unused() {
+        output::note(&format!("note: {flag} has no effect here; it is for {purpose}"));
+    }
     let target = Target::open(args.shared.device)?;
     let report = match args.workload {
         Workload::Q1 => tpch::run(&target, args, Query::Q1),
