@@ -95,6 +95,7 @@ pub use self::manager::{
 pub use self::planner::WriteBack;
 pub use self::planner::policy::Policy;
 pub use self::settings::{Bytes, CustomKey, Key, Memory, Settings, Size, StatsLevel, Switch};
+pub use self::tier::system::free_host_bytes;
 
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/getting-started.md")]

@@ -20,6 +20,12 @@ impl Space {
     }
 }
 
+/// The host memory that this process can still take: what the system has available, within the
+/// limit of each cgroup that it is in. Where the system does not say, it is `isize::MAX`.
+pub fn free_host_bytes() -> usize {
+    memory().free
+}
+
 /// The host's memory, within the limit of each cgroup that this process is in.
 pub fn memory() -> Space {
     memory_by(|path| fs::read_to_string(path).ok())

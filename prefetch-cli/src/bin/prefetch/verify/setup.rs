@@ -1,8 +1,8 @@
 //! The memory, hints and sizes that a check runs with. The environment chooses none of them.
 
-use std::{fmt, fs};
+use std::fmt;
 
-use prefetch_core::{Bytes, Manager, Memory, Switch};
+use prefetch_core::{Bytes, Manager, Memory, Switch, free_host_bytes};
 
 use crate::Result;
 use crate::device::Target;
@@ -56,7 +56,9 @@ impl Setup<'_> {
             return Ok(Sizes { card: budget, ..sizes });
         }
         let data = (device.free_bytes as f64 * ratio) as usize;
-        if let Some(available) = available_host_bytes().filter(|&available| data > available) {
+        // Managed memory is populated late, so its allocation succeeds even where the host has no room.
+        let available = free_host_bytes();
+        if data > available {
             let (data, available) = (Bytes(data), Bytes(available));
             return Err(format!(
                 "the data would be {data}, but the host has {available} available; lower \
@@ -72,12 +74,4 @@ impl fmt::Display for Setup<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}, prefetching {}", self.memory, if self.prefetching { "on" } else { "off" })
     }
-}
-
-/// Managed memory is populated late, so its allocation succeeds even where the host has no room.
-fn available_host_bytes() -> Option<usize> {
-    let meminfo = fs::read_to_string("/proc/meminfo").ok()?;
-    let line = meminfo.lines().find_map(|line| line.strip_prefix("MemAvailable:"))?;
-    let kibibytes: usize = line.split_whitespace().next()?.parse().ok()?;
-    kibibytes.checked_mul(1024)
 }
