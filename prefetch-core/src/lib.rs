@@ -57,6 +57,7 @@ mod order;
 mod planner;
 pub mod resource;
 mod settings;
+mod stats;
 mod sync;
 mod telemetry;
 mod tier;
@@ -89,12 +90,13 @@ pub use self::driver::{Device, PoolUsage};
 pub use self::error::{Error, ParseError, Result};
 pub use self::launch::{KernelArg, Launch, PrefetchLaunch};
 pub use self::manager::{
-    BufferInfo, Declaration, Exposure, Finding, FindingKind, Graph, Manager, ManagerBuilder, Plan,
-    Reservation, SpillLock, Stats, Tier,
+    BufferInfo, Declaration, Finding, FindingKind, Graph, Manager, ManagerBuilder, Plan,
+    Reservation, SpillLock, Tier,
 };
 pub use self::planner::WriteBack;
 pub use self::planner::policy::Policy;
 pub use self::settings::{Bytes, CustomKey, Key, Memory, Settings, Size, StatsLevel, Switch};
+pub use self::stats::{Exposure, Stats};
 pub use self::tier::system::free_host_bytes;
 
 #[cfg(doctest)]

@@ -3,6 +3,7 @@
 mod in_step;
 mod steps;
 mod table;
+mod whole;
 
 use std::fmt;
 use std::sync::Arc;

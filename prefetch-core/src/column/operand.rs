@@ -8,7 +8,7 @@ use super::mode::{Mode, Read, Writable, Write};
 use super::{Column, DataType, Guard, Region, View};
 use crate::manager::{Hold, Site};
 use crate::planner::{Access, PerUse, Use};
-use crate::{ChunkedColumn, Error, Manager, Result};
+use crate::{Error, Manager, Result};
 
 /// Something that has rows of a column. Public only to appear in sealed traits.
 pub trait Rows {
@@ -96,14 +96,14 @@ pub trait Operands: Sized {
     #[doc(hidden)]
     fn list<'l>(
         self,
-        list: &mut List<'l>,
+        list: &mut OperandList<'l>,
     ) -> impl FnOnce(&mut Holds) -> Self::Guards + use<'l, Self>
     where
         Self: 'l;
 
     #[doc(hidden)]
     fn hold(self, stream: &Arc<CudaStream>) -> Result<Self::Guards> {
-        let mut list = List(PerUse::new());
+        let mut list = OperandList(PerUse::new());
         let guards = self.list(&mut list);
         let (mut uses, mut counts) = (Uses::default(), PerUse::new());
         for &(region, access) in &list.0 {
@@ -118,7 +118,7 @@ pub trait Operands: Sized {
 
 /// Cannot be named outside this crate, which seals [`Operands`].
 #[expect(missing_debug_implementations)]
-pub struct List<'a>(PerUse<(Region<'a>, Access)>);
+pub struct OperandList<'a>(PerUse<(Region<'a>, Access)>);
 
 #[expect(missing_debug_implementations)]
 pub struct Holds(std::vec::IntoIter<Hold>);
@@ -131,7 +131,7 @@ macro_rules! single {
 
             fn list<'l>(
                 self,
-                list: &mut List<'l>,
+                list: &mut OperandList<'l>,
             ) -> impl FnOnce(&mut Holds) -> Self::Guards + use<'l, 'a, $($parameter),+>
             where
                 Self: 'l,
@@ -150,7 +150,10 @@ single!([R: WritableRows] &'a mut R);
 impl<O: Operands> Operands for Vec<O> {
     type Guards = Vec<O::Guards>;
 
-    fn list<'l>(self, list: &mut List<'l>) -> impl FnOnce(&mut Holds) -> Self::Guards + use<'l, O>
+    fn list<'l>(
+        self,
+        list: &mut OperandList<'l>,
+    ) -> impl FnOnce(&mut Holds) -> Self::Guards + use<'l, O>
     where
         Self: 'l,
     {
@@ -158,28 +161,6 @@ impl<O: Operands> Operands for Vec<O> {
         move |holds| each.into_iter().map(|guards| guards(holds)).collect()
     }
 }
-
-macro_rules! chunked {
-    ($operand:ty, $mode:ty, $chunks:ident) => {
-        impl<'a, T: DataType> Operands for $operand {
-            type Guards = Vec<Guard<'a, T, $mode>>;
-
-            fn list<'l>(
-                self,
-                list: &mut List<'l>,
-            ) -> impl FnOnce(&mut Holds) -> Self::Guards + use<'l, 'a, T>
-            where
-                Self: 'l,
-            {
-                Vec::from_iter(self.$chunks()).list(list)
-            }
-        }
-
-        impl<'a, T: DataType> super::DataPrefetch for $operand {}
-    };
-}
-chunked!(&'a ChunkedColumn<T>, Read, chunks);
-chunked!(&'a mut ChunkedColumn<T>, Write, chunks_mut);
 
 /// Calls a macro for each tuple of 1 to 12 members, with a type and an index for each member.
 macro_rules! for_tuples {
@@ -201,7 +182,7 @@ macro_rules! tuple {
 
             fn list<'l>(
                 self,
-                list: &mut List<'l>,
+                list: &mut OperandList<'l>,
             ) -> impl FnOnce(&mut Holds) -> Self::Guards + use<'l, $($member),+>
             where
                 Self: 'l,
@@ -225,7 +206,7 @@ pub(crate) struct Uses<'a> {
 
 impl<'a> Uses<'a> {
     pub fn of(site: Site, operands: impl Operands + 'a) -> Result<Self> {
-        let (mut list, mut uses) = (List(PerUse::new()), Self::default());
+        let (mut list, mut uses) = (OperandList(PerUse::new()), Self::default());
         let _ = operands.list(&mut list);
         list.0.into_iter().try_for_each(|(region, access)| uses.add(site, region, access))?;
         Ok(uses)

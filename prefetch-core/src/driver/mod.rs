@@ -1,4 +1,4 @@
-//! The raw CUDA calls, and every difference between CUDA versions.
+//! The CUDA calls that cudarc lacks, and every difference between CUDA versions.
 //!
 //! Unless it says otherwise, each function expects its stream's context to be current.
 

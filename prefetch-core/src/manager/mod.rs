@@ -47,7 +47,6 @@ pub(crate) use self::hold::Hold;
 use self::holders::Holders;
 pub use self::lock::SpillLock;
 pub(crate) use self::pin::{Pin, Site};
-pub use self::stats::{Exposure, Stats};
 pub use self::tiers::{BufferInfo, Tier};
 use crate::backend::{ManagedSource, Store};
 use crate::order::OpenFences;
