@@ -3,20 +3,33 @@
 //! A [`Scan`] streams files of any size as [`DeviceBatch`]es. It sizes them by what they decode to,
 //! and loads the next ones while your kernels run.
 //!
-//! ```no_run
-//! use prefetch_core::{List, Manager};
+//! ```
+//! use prefetch_core::List;
 //! use prefetch_io::Scan;
 //!
-//! # let context = cudarc::driver::CudaContext::new(0)?;
-//! let (manager, stream) = (Manager::builder(&context).build()?, context.new_stream()?);
-//! let scan = Scan::builder("s3://bucket/events").columns(["weight", "jet_pt"]).open()?;
+//! # use std::sync::Arc;
+//! # use arrow_array::{ArrayRef, Float64Array, ListArray, RecordBatch, types::Float32Type};
+//! # let sim = prefetch_sim::Simulator::new().unwrap();
+//! # let (ctx, stream) = (sim.context(), sim.context().new_stream()?);
+//! # let manager = prefetch_core::Manager::builder(&ctx).budget(1 << 20).build()?;
+//! # let weight: ArrayRef = Arc::new(Float64Array::from(vec![0.5]));
+//! # let jet_pt = ListArray::from_iter_primitive::<Float32Type, _, _>([Some([Some(41.0), Some(27.0)])]);
+//! # let rows = RecordBatch::try_from_iter([("weight", weight), ("jet_pt", Arc::new(jet_pt) as _)])?;
+//! # let folder = tempfile::tempdir()?;
+//! # let file = std::fs::File::create(folder.path().join("0.parquet"))?;
+//! # let mut writer = parquet::arrow::ArrowWriter::try_new(file, rows.schema(), None)?;
+//! # writer.write(&rows).and_then(|()| writer.close())?;
+//! let events = folder.path(); // or a file, or "s3://bucket/events"
+//! let scan = Scan::builder(events).columns(["weight", "jet_pt"]).open()?;
+//! # assert_eq!(scan.rows(), Some(1));
 //! for batch in scan.batches(&manager)? {
 //!     let mut batch = batch?;
 //!     let weight = batch.take::<f64>("weight", &stream)?;
 //!     let jet_pt = batch.take::<List<f32>>("jet_pt", &stream)?;
 //!     // Pass them to a `#[prefetch]` launch site, like any other columns.
+//!     # assert_eq!((weight.to_vec(&stream)?, jet_pt.to_vec(&stream)?), (vec![0.5], vec![vec![41.0, 27.0]]));
 //! }
-//! # Ok::<(), prefetch_io::Error>(())
+//! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
 mod arrow;

@@ -33,6 +33,10 @@
 //! A kernel is a Rust closure ([`Simulator::register`]), CUDA source compiled for the host at run
 //! time ([`Simulator::register_source`], [`Simulator::register_file`]), or CUDA source compiled by a
 //! build script ([`Simulator::register_compiled`]).
+//!
+//! **A registered kernel is trusted, as a module is by cudarc's `load_module`.** It stands in for every
+//! kernel of its name, so it must take that kernel's parameters and touch only what that one may.
+//! A launch's `unsafe` promise, even one inside another crate's safe function, relies on that.
 
 mod counters;
 mod driver;

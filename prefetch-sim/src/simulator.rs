@@ -122,6 +122,8 @@ impl Simulator {
 
     /// Registers a closure as the kernel `name`. It runs once for each launch, with the launch's
     /// arguments as a tuple, and may not call CUDA or the simulator. A panic in it is a fault.
+    ///
+    /// The tuple must have the types that launches of `name` pass: that is [not checked](crate).
     pub fn register<P: Params>(&self, name: &str, body: impl Fn(Grid, P) + Send + Sync + 'static) {
         self.add(Kernel::from_closure(name, body));
     }

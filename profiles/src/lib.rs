@@ -3,12 +3,13 @@
 //! It reads a [trace](prefetch_core::trace), or an nsys capture of any CUDA program.
 //! `docs/profiling.md` defines each figure.
 //!
-//! ```no_run
-//! let report = prefetch_profiles::Report::open("job.sqlite")?;
+//! ```
+//! # let capture = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/profiles/h100_q1.sqlite");
+//! let report = prefetch_profiles::Report::open(capture)?; // such as "job.sqlite"
 //! for finding in &report.findings {
 //!     println!("{}\n{}", finding.message, finding.fix);
 //! }
-//! std::fs::write("job.html", report.to_html())?;
+//! assert!(report.to_html().contains("tpch_q1"));
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 

@@ -31,6 +31,9 @@ const COMMON_ROW_BYTES: usize = 8;
 /// let ids = ChunkedColumn::<u64>::from_values(&manager, &stream, 0..1 << 19)?;
 /// assert_eq!(ids.size_bytes(), 4 * manager.budget());
 /// assert!(ids.to_vec(&stream)?.into_iter().eq(0..1 << 19));
+///
+/// let last = ids.into_chunks().pop().unwrap(); // the others are freed
+/// assert_eq!(last.to_vec(&stream)?.last(), Some(&((1 << 19) - 1)));
 /// # sim.check().unwrap();
 /// # Ok::<(), prefetch_core::Error>(())
 /// ```

@@ -20,6 +20,9 @@ use crate::{DataType, Error, Result};
 /// table.insert("id", ChunkedColumn::<u32>::from_values(&manager, &stream, 1..=3)?)?;
 /// assert_eq!(table.column::<u32>("id")?.to_vec(&stream)?, [1, 2, 3]);
 /// assert!(table.column::<f32>("id").is_err());
+///
+/// table.column_mut::<u32>("id")?.chunks_mut()[0].slice_mut(1..).fill_zero(&stream)?;
+/// assert_eq!(table.column::<u32>("id")?.to_vec(&stream)?, [1, 0, 0]);
 /// # sim.check().unwrap();
 /// # Ok::<(), prefetch_core::Error>(())
 /// ```

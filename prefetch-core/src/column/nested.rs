@@ -136,6 +136,19 @@ impl<'a, T: DataType, M: Mode> View<'a, List<T>, M> {
     }
 
     /// The rows of its child that it covers, from [`first_offset`](Self::first_offset) on.
+    ///
+    /// # Examples
+    /// ```
+    /// use prefetch_core::{Column, List};
+    ///
+    /// # let sim = prefetch_sim::Simulator::new().unwrap();
+    /// # let (ctx, stream) = (sim.context(), sim.context().new_stream()?);
+    /// # let manager = prefetch_core::Manager::builder(&ctx).budget(1 << 20).build()?;
+    /// let lists = Column::<List<u8>>::from_values(&manager, &stream, &[vec![1, 2], vec![3]])?;
+    /// let second = lists.slice(1..);
+    /// assert_eq!((second.first_offset(), second.child().to_vec(&stream)?), (2, vec![3]));
+    /// # Ok::<(), prefetch_core::Error>(())
+    /// ```
     pub fn child(self) -> View<'a, T, M> {
         View::new(self.region.list().2)
     }

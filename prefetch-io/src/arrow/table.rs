@@ -14,15 +14,24 @@ use crate::Result;
 
 /// The names and column types of a [`Table`], for making one of batches and a batch of one.
 ///
-/// ```no_run
-/// # use prefetch_core::{List, Nullable};
-/// # use prefetch_io::{DeviceBatch, TableSchema};
-/// # fn example(batches: Vec<DeviceBatch>, stream: &std::sync::Arc<cudarc::driver::CudaStream>)
-/// #     -> prefetch_io::Result<()> {
-/// let schema = TableSchema::new().column::<Nullable<i64>>("run").column::<List<f32>>("pt");
-/// let table = schema.table(batches.into_iter().map(Ok), stream)?;
-/// let batch = schema.to_arrow(&table, stream)?;
-/// # Ok(()) }
+/// ```
+/// use std::sync::Arc;
+///
+/// use arrow_array::{ArrayRef, Int64Array, RecordBatch};
+/// use prefetch_core::Nullable;
+/// use prefetch_io::{DeviceBatch, TableSchema};
+///
+/// # let sim = prefetch_sim::Simulator::new().unwrap();
+/// # let (ctx, stream) = (sim.context(), sim.context().new_stream()?);
+/// # let manager = prefetch_core::Manager::builder(&ctx).budget(1 << 20).build()?;
+/// let runs: ArrayRef = Arc::new(Int64Array::from(vec![Some(7), None]));
+/// let batch = RecordBatch::try_from_iter([("run", runs)])?;
+/// let batches = (0..3).map(|_| DeviceBatch::from_arrow(&manager, &stream, &batch));
+///
+/// let schema = TableSchema::new().column::<Nullable<i64>>("run");
+/// let table = schema.table(batches, &stream)?;
+/// assert_eq!(schema.to_arrow(&table, &stream)?.slice(4, 2), batch);
+/// # Ok::<(), prefetch_io::Error>(())
 /// ```
 #[derive(Debug, Default)]
 pub struct TableSchema {

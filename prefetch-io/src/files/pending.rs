@@ -39,9 +39,10 @@ impl<T: 'static> Pending<T> {
         self.transfer.as_ref().map_or(true, |transfer| transfer.progress.state.lock().working == 0)
     }
 
-    /// Waits for the transfer, and gives its outcome and the memory. The memory comes back after a
-    /// failure too, and the errors are those of [`read`](crate::File::read) or
-    /// [`write`](crate::File::write).
+    /// Waits for the transfer, and gives its outcome and the memory, also after a failure.
+    ///
+    /// # Errors
+    /// Those of [`read`](crate::File::read) or [`write`](crate::File::write).
     pub fn wait(self) -> (Result<()>, T) {
         let outcome = self.transfer.and_then(Transfer::wait);
         (outcome, Arc::into_inner(self.memory).expect("it is never shared"))

@@ -11,13 +11,15 @@ use crate::{Error, Result};
 /// A file or a folder: a path, a `file://`, `s3://` or `http(s)://` URL, or a place in any
 /// `ObjectStore`. Paths and strings convert into it, and nothing is touched until it is used.
 ///
-/// ```no_run
+/// ```
 /// use prefetch_io::Location;
 ///
-/// for source in Location::from("s3://bucket/events").list(&["parquet"])? {
-///     println!("{} starts with {:?}", source.name().display(), source.read(0..4)?);
-/// }
-/// # Ok::<(), prefetch_io::Error>(())
+/// # let folder = tempfile::tempdir()?;
+/// # std::fs::write(folder.path().join("0.parquet"), "PAR1")?;
+/// let events = Location::from(folder.path()); // or "s3://bucket/events"
+/// let sources = events.list(&["parquet"])?;
+/// assert_eq!(sources[0].read(0..4)?, &b"PAR1"[..]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone)]
 pub struct Location {

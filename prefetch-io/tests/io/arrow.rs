@@ -35,6 +35,14 @@ fn a_loader_gives_each_of_several_arrays_its_own_buffers_in_every_memory() {
 }
 
 #[test]
+fn a_batch_comes_apart_into_its_columns_in_order() {
+    let (card, batch) = (Card::with_budget(1 << 20), every_type(9));
+    let columns = card.upload(&batch).into_columns();
+    let back = columns.iter().map(|column| column.to_arrow(&card.stream).unwrap());
+    assert_eq!(Vec::from_iter(back), batch.columns());
+}
+
+#[test]
 fn a_slice_moves_only_its_own_rows() {
     let card = Card::with_budget(1 << 20);
     let rows = (0..10_000).map(|row| (row % 2 == 0).then(|| vec![Some(1.0); 3]));
