@@ -39,9 +39,13 @@ run() {
     export PREFETCH_TEST_CASES=2
     sanitize --tool memcheck "$1/conformance" --skip model::
     sanitize --tool memcheck "$1/io" memory::
-    for tool in memcheck initcheck synccheck racecheck; do
-        sanitize --tool "$tool" "$1/kernels" --skip optimistic_writes --skip traffic_falls
-    done
+    kernels=("$1/kernels" --skip optimistic_writes --skip traffic_falls)
+    sanitize --tool memcheck "${kernels[@]}"
+    # Scratch space is spilled with its unwritten bytes, which no kernel may then read.
+    sanitize --tool initcheck --check-api-memory-access no "${kernels[@]}"
+    sanitize --tool synccheck "${kernels[@]}"
+    # It is slower still, and sees only shared memory, which the other kernels do not use.
+    sanitize --tool racecheck "$1/kernels" stats:: tpch::
 }
 
 case "$#:${1:-}" in
