@@ -9,7 +9,7 @@
 //! for finding in &report.findings {
 //!     println!("{}\n{}", finding.message, finding.fix);
 //! }
-//! assert!(report.to_html().contains("tpch_q1"));
+//! assert!(report.to_html().contains("scan_q1"));
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
