@@ -1,7 +1,7 @@
 //! A launch's course through the books: acquire, commit, unpin; or a repeat that changes nothing.
 
 use super::hints::Advice;
-use super::{Action, BlockId, Mover, PerUse, Planner, Refusal, Use};
+use super::{Action, BlockId, Buffer, Mover, PerUse, Planner, Refusal, Use};
 
 /// A launch's pins, while its data is on the way.
 pub struct Claim {
@@ -29,7 +29,7 @@ impl Planner {
         mover: &mut M,
     ) -> Result<PerUse<BlockId>, Refusal<M::Error>> {
         let Claim { blocks, missed } = match claim.take() {
-            Some(claim) => claim,
+            Some(claim) => self.rejoin(claim, uses, mover),
             None => Claim {
                 blocks: self.pin(uses, |ranking, blocks| ranking.launch(blocks, uses))?,
                 missed: 0,
@@ -48,13 +48,26 @@ impl Planner {
         restored.map(|()| blocks)
     }
 
+    /// While a claim was stalled, another call may have pinned all of a buffer on the device. A window
+    /// must not take bytes from that block, since a graph goes on using its address.
+    fn rejoin<M: Mover>(&mut self, mut claim: Claim, uses: &[Use], mover: &mut M) -> Claim {
+        for (&used, block) in uses.iter().zip(&mut claim.blocks) {
+            let Buffer { whole, bytes, .. } = self.buffers[used.buffer];
+            if *block != whole && self.blocks[whole].pins > 0 && self.blocks[whole].held == bytes {
+                self.add_pins(&[used], &[whole]);
+                self.unpin_all(&[used], &[std::mem::replace(block, whole)], mover);
+            }
+        }
+        claim
+    }
+
     pub fn abandon<M: Mover>(&mut self, claim: Claim, uses: &[Use], mover: &mut M) {
         self.unpin_all(uses, &claim.blocks, mover);
     }
 
     pub(super) fn unpin_all<M: Mover>(&mut self, uses: &[Use], blocks: &[BlockId], mover: &mut M) {
         for (&used, &block) in uses.iter().zip(blocks) {
-            // This follows a failure, and that first error is the one that explains it.
+            // This only releases, and after a failure that first error is the one that explains it.
             let _ = self.unpin(used, block, mover);
         }
     }

@@ -26,7 +26,7 @@ impl Planner {
         Ok(blocks)
     }
 
-    fn add_pins(&mut self, uses: &[Use], blocks: &[BlockId]) {
+    pub(super) fn add_pins(&mut self, uses: &[Use], blocks: &[BlockId]) {
         for (used, &block) in uses.iter().zip(blocks) {
             if used.access.writes() {
                 self.buffers[used.buffer].writing.push(used.span);
