@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::marker::PhantomData;
+use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use cudarc::driver::CudaStream;
@@ -52,8 +53,15 @@ pub fn launch(site: &str) -> Option<Range> {
 /// Reports an `activity`, such as a spill, on so many bytes of `subject`.
 #[must_use]
 pub fn activity(activity: &'static str, subject: &dyn Display, bytes: usize) -> Option<Range> {
-    tracing::debug!(target: "prefetch", %subject, bytes, "{activity}");
+    emit(|| tracing::debug!(target: "prefetch", %subject, bytes, "{activity}"));
     Range::open(|| format!("{activity} {subject} ({})", Bytes(bytes)))
+}
+
+/// Runs a `tracing` event. A subscriber's panic stops here: unwinding further would end a worker, or
+/// leave other threads waiting for pins that never end.
+#[inline]
+pub fn emit(event: impl FnOnce()) {
+    let _ = panic::catch_unwind(AssertUnwindSafe(event));
 }
 
 /// Tells a profiler the name that this thread was started with.

@@ -15,7 +15,7 @@ use super::Stall;
 use crate::order::{Fence, Hazards, StreamKey, Waits};
 use crate::planner::{Access, BufferId};
 use crate::resource::{DriverPool, Kind, Resource, record_failure};
-use crate::{Bytes, Error, PoolUsage, Result};
+use crate::{Bytes, Error, PoolUsage, Result, telemetry};
 
 /// How far down the spare memory a match is looked for.
 const SEARCH_DEPTH: usize = 64;
@@ -168,7 +168,9 @@ impl Recycler {
             );
             refusal = Error::out_of_memory(Kind::Device, bytes, advice);
         }
-        tracing::warn!(target: "prefetch", %refusal, "the GPU has less memory than the budget");
+        telemetry::emit(|| {
+            tracing::warn!(target: "prefetch", %refusal, "the GPU has less memory than the budget");
+        });
         Err(if self.on_demand { Stall::Full(refusal) } else { Stall::Failed(refusal) })
     }
 

@@ -11,7 +11,7 @@ use super::progress::Progress;
 use crate::resource::slabs::{Slab, Slabs};
 use crate::resource::{ALIGNMENT, HostMemory, Resource, Supply, pinned, record_failure};
 use crate::sync::Mutex;
-use crate::{Error, Result};
+use crate::{Error, Result, telemetry};
 
 /// What each frame is padded to.
 const GRANULE: usize = 512;
@@ -165,7 +165,9 @@ impl Growth {
         }
         let (address, is_pageable) = match pool.pin(bytes) {
             Err(error) if is_refusal(&error) => {
-                tracing::warn!(target: "prefetch", %error, "spilling to pageable memory");
+                telemetry::emit(|| {
+                    tracing::warn!(target: "prefetch", %error, "spilling to pageable memory");
+                });
                 // SAFETY: a slab is not empty.
                 let start = unsafe { alloc::alloc_zeroed(layout(bytes)) };
                 if start.is_null() {

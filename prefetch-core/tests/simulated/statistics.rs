@@ -79,3 +79,18 @@ fn each_spill_and_restore_is_an_event_with_its_column_and_its_bytes() -> Result<
     assert_eq!(*listener.0.lock().unwrap(), expected);
     Ok(())
 }
+
+#[test]
+fn a_subscriber_that_panics_stops_no_move() -> Result<()> {
+    let (rig, listener) = (roomy(Memory::Spill, |builder| builder), Listener::default());
+    // Poisons its lock, so that each event panics.
+    assert!(std::panic::catch_unwind(|| panic!("{:?}", listener.0.lock().as_deref())).is_err());
+    assert!(listener.0.is_poisoned());
+    let _second = tracing::Dispatch::new(Listener::default());
+    let mut column = rig.column(0)?;
+    rig.fill(&rig.stream, column.view_mut(), 1)?;
+    tracing::subscriber::with_default(listener, || rig.manager.move_to(&column, Tier::Host))?;
+    assert_eq!(rig.manager.stats().device_bytes, 0);
+    assert_eq!(column.slice(..2).to_vec(&rig.stream)?, [1, 2]);
+    Ok(())
+}
