@@ -23,6 +23,7 @@ impl Buffer {
     ) -> Result<Self> {
         let (memory, len) =
             (MemoryManager::budgeted(column.manager(), stream), column.size_bytes());
+        memory.refuse_capture()?;
         let (held, addresses) = Held::reading(column, |column| vec![column], stream)?;
         memory.await_new()?;
         // SAFETY: the column is pinned, and nothing can write it while it is shared.

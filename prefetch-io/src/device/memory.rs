@@ -95,6 +95,7 @@ impl MemoryManager {
     /// # Errors
     /// If memory or the budget runs out, the stream is capturing, or the driver fails.
     pub fn allocate(&self, len: usize) -> Result<Buffer> {
+        self.refuse_capture()?;
         let (address, owner): (u64, Box<dyn Send + Sync>) = match &self.0.supply {
             _ if len == 0 => (0, Box::new(())),
             Supply::Host => {
@@ -116,15 +117,21 @@ impl MemoryManager {
         Ok(unsafe { Buffer::new(self.clone(), address, len, owner, true) })
     }
 
+    pub(super) fn refuse_capture(&self) -> Result<()> {
+        match self.stream().map(|stream| stream.capture_status()).transpose()? {
+            None | Some(CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE) => Ok(()),
+            Some(_) => Err(Error::argument(
+                "a buffer cannot be made on a stream that is capturing, since its bytes would not \
+                 be there until the graph ran; make it before the capture"
+                    .into(),
+            )),
+        }
+    }
+
     /// Waits for new bytes, unless each use of them can wait for the stream. The host's cannot, and
     /// in another thread the per-thread handle is another stream.
     pub(super) fn await_new(&self) -> Result<()> {
         let Some(stream) = self.stream() else { return Ok(()) };
-        if stream.capture_status()? != CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE {
-            let problem = "a buffer cannot be made on a stream that is capturing, since its bytes \
-                           would not be there until the graph ran; make it before the capture";
-            return Err(Error::argument(problem.into()));
-        }
         let is_per_thread = stream.cu_stream() == stream.context().per_thread_stream().cu_stream();
         if is_per_thread || self.is_host_readable() {
             stream.synchronize()?;

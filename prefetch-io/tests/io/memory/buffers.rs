@@ -142,6 +142,8 @@ fn a_buffer_is_refused_in_a_capture_which_would_never_have_loaded_it() {
     let column = Arc::new(Column::from_slice(&manager, &gpu.stream, &noise(4096)).unwrap());
     let graph = manager.capture(|stream| Buffer::from_column(column, stream).map(drop));
     assert_fails_with(graph, &["capturing", "before the capture"]);
+    let graph = manager.capture(|on| MemoryManager::new(Plain::new(), on).allocate(64).map(drop));
+    assert_fails_with(graph, &["capturing"]);
 }
 
 #[test]
