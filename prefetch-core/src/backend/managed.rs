@@ -152,7 +152,7 @@ impl Discard {
         // With no event to stand for it, it has to finish here.
         let event = self.stream.record_event(None);
         let event =
-            event.inspect_err(|_| self.stream.context().record_err(self.stream.synchronize()));
+            event.inspect_err(|_| self.stream.context().record_err(driver::finish(&self.stream)));
         Ok(Fence::sealed(key, event?))
     }
 }

@@ -10,6 +10,7 @@ mod library;
 mod pool;
 mod register;
 mod shape;
+mod wait;
 
 use std::ffi::c_int;
 use std::io::Write;
@@ -26,6 +27,8 @@ pub(crate) use self::pool::Pool;
 pub use self::pool::PoolUsage;
 pub(crate) use self::register::{can_register, register, unregister};
 pub(crate) use self::shape::would_launch;
+pub(crate) use self::wait::finish;
+pub use self::wait::wait_until_idle;
 
 type Result<T> = std::result::Result<T, DriverError>;
 

@@ -79,7 +79,7 @@ fn fingerprints(pins: &[(Pin, String)], stream: &CudaStream) -> Result<Vec<u64>>
                     stream,
                 )
             }?;
-            stream.synchronize()?;
+            driver::finish(stream)?;
             hasher.write(&piece);
         }
         Ok(hasher.finish())

@@ -125,7 +125,8 @@ impl ManagerBuilder {
     /// - [`Kind::Device`] supplies the resident data of `spill` and `device` memory. It is called
     ///   under the manager's lock, so it must not use the manager or drop a column of it: that
     ///   would deadlock.
-    /// - [`Kind::Pinned`] supplies the slabs of `spill` memory's host tier.
+    /// - [`Kind::Pinned`] supplies the slabs of `spill` memory's host tier. Other calls wait for
+    ///   those, so it must not use the manager either.
     /// - [`Kind::Managed`] supplies every buffer, and implies [`Memory::Managed`].
     ///
     /// A panic in its `allocate` becomes [`Error::ResourcePanicked`]. After one in its `free`, the

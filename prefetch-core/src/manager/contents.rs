@@ -92,7 +92,7 @@ impl Allocation {
         let copy =
             || unsafe { driver::copy(Toward::Device, pin.start(), host, bytes.len(), stream) };
         Recorder::transfer(recorder, (Toward::Device, bytes.len(), true), stream, copy)?;
-        stream.synchronize()?;
+        driver::finish(stream)?;
         if is_load {
             shared.state.lock().planner.count_upload(bytes.len());
         }

@@ -18,7 +18,7 @@ use crate::order::{Fence, Lane, Waits};
 use crate::planner::{Access, Use};
 use crate::settings::Key;
 use crate::trace::Started;
-use crate::{Error, Result, driver};
+use crate::{Error, Memory, Result, driver};
 
 const SITE: &str = "data_prefetch";
 
@@ -57,7 +57,19 @@ impl Manager {
             return self.conclude(&call, Err(error));
         }
 
+        // A stream that cannot be kept gets no open fence, so its prefetch needs one of its own.
+        let prefetched = match call.lane {
+            Lane::Borrowed(stream) if self.0.memory == Memory::Managed => {
+                match stream.record_event(None) {
+                    Ok(event) => Some(Fence::sealed(call.key, event)),
+                    Err(error) => return self.conclude(&call, Err(error.into())),
+                }
+            }
+            _ => None,
+        };
+
         let mut state = self.0.state.lock();
+        prefetched.iter().for_each(|fence| state.note(&call.pins, fence));
         state.commit(&call.pins);
         let mut rest = call.pins.iter().copied();
         let holds = counts.iter().map(|&count| {
@@ -161,7 +173,7 @@ impl Hold {
         let lane = if is_own { Lane::Shared(&self.stream) } else { Lane::Borrowed(stream) };
         self.join(manager, lane).unwrap_or_else(|_| {
             // `DevicePtr` cannot fail, so the order is kept the slow way.
-            stream.context().record_err(manager.context().synchronize());
+            stream.context().record_err(driver::wait_until_idle(manager.context()));
             SyncOnDrop::sync_stream(stream)
         })
     }

@@ -11,7 +11,7 @@ use crate::order::{Fence, Lane, StreamKey, Waits};
 use crate::planner::{BlockId, PerUse, Planner, Use};
 use crate::settings::Key;
 use crate::sync::MutexGuard;
-use crate::{Memory, Result};
+use crate::{Memory, Result, driver};
 
 /// The name of a launch site, or of the call that stands in for one.
 pub(crate) type Site = &'static str;
@@ -170,7 +170,9 @@ impl Manager {
         };
         if fence.is_none() {
             // With no event to stand for the work, it has to finish here.
-            MutexGuard::unlocked(&mut state, || stream.context().record_err(stream.synchronize()));
+            MutexGuard::unlocked(&mut state, || {
+                stream.context().record_err(driver::finish(stream))
+            });
         }
         if outcome.is_ok() {
             state.commit(&call.pins);
@@ -199,11 +201,16 @@ impl State {
         }
     }
 
+    pub(super) fn note(&mut self, pins: &[Pin], fence: &Arc<Fence>) {
+        for &Pin { used, block, .. } in pins {
+            self.store.on_device(used.buffer, block).hazards.note(fence, used.access);
+        }
+    }
+
     /// Unpins, leaving `fences` to stand for the work that is still queued.
     pub(super) fn unpin(&mut self, pins: &[Pin], fences: &[Arc<Fence>]) {
+        fences.iter().for_each(|fence| self.note(pins, fence));
         for &Pin { used, block, .. } in pins {
-            let hazards = self.store.on_device(used.buffer, block).hazards;
-            fences.iter().for_each(|fence| hazards.note(fence, used.access));
             released(self.planner.unpin(used, block, &mut self.store));
         }
         if self.planner.is_crowded() {

@@ -46,7 +46,7 @@ impl Allocation {
                 let piece = pin.used.span;
                 // SAFETY: the piece is pinned, and the copy has ended before `target` is given back.
                 unsafe { driver::copy(Toward::Host, pin.start(), at(piece), piece.len(), stream) }?;
-                stream.synchronize()?;
+                driver::finish(stream)?;
             }
             for_host.block()?;
             let mut scratch = Scratch::default();

@@ -59,6 +59,7 @@ pub use self::prefetching::Prefetching;
 pub use self::statistics::{Counts, Scope, Statistics};
 pub(crate) use self::supply::{HostMemory, Supply};
 pub use self::tracking::{LiveAllocation, Tracking};
+pub use crate::driver::wait_until_idle;
 use crate::{Error, Memory, Result, driver};
 
 /// Every address that a [`Resource`] returns is a multiple of this.

@@ -7,6 +7,7 @@ mod disk_faults;
 mod examples;
 mod faults;
 mod forgotten;
+mod interference;
 mod launch_path;
 mod managed;
 mod nvtx;

@@ -18,6 +18,7 @@ mod tensor_in;
 use std::sync::Arc;
 
 use cudarc::driver::CudaStream;
+use prefetch_core::resource::wait_until_idle;
 use prefetch_core::resource::{Pinned, Plain};
 
 pub use self::arrow_array::ArrowDeviceArray;
@@ -65,7 +66,7 @@ struct Exported<T> {
 impl<T> Drop for Exported<T> {
     fn drop(&mut self) {
         if let Some(stream) = &self.stream {
-            stream.context().record_err(stream.context().synchronize());
+            stream.context().record_err(wait_until_idle(stream.context()));
         }
     }
 }

@@ -3,7 +3,8 @@
 use std::slice;
 use std::sync::Arc;
 
-use cudarc::driver::{CudaContext, result, sys};
+use cudarc::driver::{CudaContext, sys};
+use prefetch_core::resource::wait_until_idle;
 
 use super::{Contents, Extent, PIECE_BYTES, Place, Staging, Target, cut};
 use crate::{Error, Result};
@@ -77,8 +78,6 @@ fn direct(
     to.wait()?;
     let stream = context.new_stream()?;
     copy(stream.cu_stream()).result()?;
-    // cudarc may return an earlier failure without waiting, and the copy must not outlast the leases.
-    // SAFETY: the stream is alive, and its context is current.
-    let wait_anyway = |_: &_| _ = unsafe { result::stream::synchronize(stream.cu_stream()) };
-    Ok(stream.synchronize().inspect_err(wait_anyway)?)
+    // The copy must not outlast the leases, even after a failure.
+    Ok(stream.synchronize().inspect_err(|_| _ = wait_until_idle(context))?)
 }

@@ -4,7 +4,7 @@ use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use cudarc::driver::{DevicePtr, result};
+use cudarc::driver::{DevicePtr, DriverError, result, sys};
 use dlpark::ffi::{DLDataType, DLDataTypeCode, DLDevice, DLDeviceType};
 use dlpark::ffi::{DLManagedTensorVersioned, DLPackVersion, DLTensor};
 use dlpark::{DlpackFlags, legacy, versioned};
@@ -114,4 +114,25 @@ fn a_producers_tensor_is_taken_or_refused_and_deleted_once() {
     assert_fails_with(take(1, [2, -1, 3], [3, 3, 1]).0, &["impossible shape"]);
     assert_fails_with(take(2, [2, 1, 3], [3, 3, 1]).0, &["DLPack 2"]);
     assert_eq!(DELETED.load(Relaxed), 4);
+}
+
+#[test]
+fn a_release_waits_for_the_consumers_work_even_with_an_error_pending() {
+    let gpu = Gpu::new();
+    let (context, manager) = (gpu.stream.context(), gpu.manager(Memory::Spill, 1 << 20));
+    let column = Arc::new(Column::from_slice(&manager, &gpu.stream, &[7u32; 1024]).unwrap());
+    let tensor = Tensor::from_column(column, &gpu.stream).unwrap();
+    let consumer = context.new_stream().unwrap();
+    let copy = consumer.alloc_zeros::<u32>(1024).unwrap();
+    let (from, to) = (tensor.buffer().address(), copy.device_ptr(&consumer).0);
+    let raw = tensor.into_raw().cast::<DLManagedTensorVersioned>();
+    // SAFETY: as PyTorch does, this queues a read of the tensor and then releases it.
+    unsafe {
+        result::memcpy_dtod_async(to, from, 4096, consumer.cu_stream()).unwrap();
+        context.record_err::<()>(Err(DriverError(sys::CUresult::CUDA_ERROR_INVALID_VALUE)));
+        (*raw).deleter.unwrap()(raw);
+    }
+    assert!(context.check_err().is_err());
+    Column::<u32>::zeros(&manager, &gpu.stream, 1024).unwrap().to_vec(&gpu.stream).unwrap();
+    assert!(consumer.clone_dtoh(&copy).unwrap() == [7; 1024]);
 }
