@@ -1,7 +1,7 @@
 //! Copies into memory that the GPU reads next, and the CPU does not.
 //!
-//! An ordinary store first fetches its line, and then pushes out one that a decoder still needs.
-//! With every core at work, that makes such a copy several times slower than one past the caches.
+//! With every core at work, a copy is bound by the lines that it waits for. An ordinary store first
+//! fetches its line, so these go past the caches, and the source is asked for well ahead.
 
 use std::mem::MaybeUninit;
 
@@ -32,10 +32,12 @@ pub unsafe fn fill(target: *mut u8, source: &[MaybeUninit<u8>]) {
 /// As for [`fill`], with whole lines of `target`, and at least one.
 #[cfg(target_arch = "x86_64")]
 unsafe fn copy_lines(target: *mut u8, from: *const u8, len: usize) {
-    // SAFETY: it touches only those bytes, and the fence orders its stores like any others.
+    // SAFETY: it touches only those bytes, since a prefetch cannot fault, and the fence orders its
+    // stores like any others.
     unsafe {
         std::arch::asm!(
             "2:",
+            "prefetcht1 [{from} + 2048]",
             ".irp at, 0, 16, 32, 48",
             "movdqu {bytes}, [{from} + \\at]",
             "movntdq [{target} + \\at], {bytes}",
