@@ -9,8 +9,8 @@ use crate::Bytes;
 /// What a manager holds and has moved. It displays as a table.
 ///
 /// With [`Memory::Managed`](crate::Memory::Managed) these are what the planner asked for, and the
-/// driver may do otherwise. Times need [`StatsLevel::Transfers`] and `spill` memory, and are those of
-/// the transfers that have finished.
+/// driver may do otherwise. Times need [`StatsLevel::Transfers`](crate::StatsLevel::Transfers) and
+/// `spill` memory, and are those of the transfers that have finished.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Stats {
@@ -48,7 +48,7 @@ pub struct Stats {
     pub waiting_threads: usize,
     /// In columns that are [exposed](crate::Column::expose), and so can never be spilled.
     pub exposed_bytes: u64,
-    /// Each of those columns, with [`StatsLevel::Exposures`].
+    /// Each of those columns, with [`StatsLevel::Exposures`](crate::StatsLevel::Exposures).
     pub exposures: Vec<Exposure>,
 }
 

@@ -86,8 +86,8 @@ impl<'a, R: WritableRows> Operand<'a> for &'a mut R {
     }
 }
 
-/// One [`Operand`], a borrowed [`ChunkedColumn`], which stands for all of its chunks, or a tuple or
-/// `Vec` of those, as in `(&a, b.slice(..10), &mut c)`.
+/// One [`Operand`], a borrowed [`ChunkedColumn`](crate::ChunkedColumn), which stands for all of its
+/// chunks, or a tuple or `Vec` of those, as in `(&a, b.slice(..10), &mut c)`.
 pub trait Operands: Sized {
     /// A [`Guard`] for each, in the same shape.
     type Guards;
