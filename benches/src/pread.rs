@@ -18,7 +18,7 @@ use tempfile::NamedTempFile;
 use crate::link::Link;
 
 const TRIALS: usize = 5;
-/// What each of the baseline's reads takes, as ours do.
+/// What each of the baseline's threads takes at a time, as ours do.
 const PIECE_BYTES: usize = 4 << 20;
 const PIECE_WORDS: usize = PIECE_BYTES / size_of::<u64>();
 

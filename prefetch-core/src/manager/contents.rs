@@ -94,7 +94,7 @@ impl Allocation {
         Recorder::transfer(recorder, (Toward::Device, bytes.len(), true), stream, copy)?;
         driver::finish(stream)?;
         if is_load {
-            shared.state.lock().planner.count_upload(bytes.len());
+            shared.state.lock().planner.count_load(bytes.len());
         }
         let load =
             Move { action: Action::Load, buffer: self.id, block: pin.block, span: pin.used.span };

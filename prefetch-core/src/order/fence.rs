@@ -3,7 +3,6 @@
 use std::sync::atomic::{self, Ordering};
 use std::sync::{Arc, LazyLock, Weak};
 
-use cudarc::driver::sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE;
 use cudarc::driver::{CudaEvent, CudaStream, DriverError, result, sys};
 use once_cell::sync::OnceCell;
 
@@ -129,10 +128,13 @@ impl Fence {
     pub fn seal(&self) -> Result<()> {
         if let Some(stream) = &self.stream {
             self.await_queued();
-            self.event.get_or_try_init(|| match stream.capture_status()? {
-                CU_STREAM_CAPTURE_STATUS_NONE => stream.record_event(None),
-                // The event would belong to the user's graph, and stand for nothing ever after.
-                _ => Err(DriverError(sys::CUresult::CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED)),
+            self.event.get_or_try_init(|| {
+                stream.context().bind_to_thread()?;
+                if driver::is_capturing(stream)? {
+                    // The event would belong to the user's graph, and stand for nothing ever after.
+                    return Err(DriverError(sys::CUresult::CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED));
+                }
+                stream.record_event(None)
             })?;
         }
         Ok(())

@@ -185,8 +185,8 @@ impl Planner {
         Ok((fill, blocks[0]))
     }
 
-    /// Counts bytes that a new buffer was filled with from the user's memory.
-    pub fn count_upload(&mut self, bytes: usize) {
+    /// Counts bytes that went to the device: its own loads, and a new buffer's from the user's memory.
+    pub fn count_load(&mut self, bytes: usize) {
         self.traffic.to_device_bytes = self.traffic.to_device_bytes.saturating_add(bytes as u64);
     }
 

@@ -64,8 +64,7 @@ impl Planner {
         for (span, action) in elsewhere.chain(saved).collect::<PerUse<_>>() {
             self.carry_out(action, id, span, mover)?;
             if action == Action::Load {
-                self.traffic.to_device_bytes =
-                    self.traffic.to_device_bytes.saturating_add(span.len() as u64);
+                self.count_load(span.len());
             }
             self.assign(span, id, mover)?;
         }

@@ -18,8 +18,7 @@ mod tensor_in;
 use std::sync::Arc;
 
 use cudarc::driver::CudaStream;
-use prefetch_core::resource::wait_until_idle;
-use prefetch_core::resource::{Pinned, Plain};
+use prefetch_core::resource::{Pinned, Plain, wait_until_idle};
 
 pub use self::arrow_array::ArrowDeviceArray;
 pub use self::arrow_view::ArrayView;
