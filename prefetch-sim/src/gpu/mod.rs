@@ -202,13 +202,14 @@ impl Gpu {
         let Some(queued) = self.queue.pop_toward(goal) else {
             return false;
         };
-        let before = self.memory.counters;
+        let (before, is_pageable) = (self.memory.counters, queued.work.is_pageable());
         let ran = queued.work.run(&queued.actor, &mut self.memory, &mut self.log);
         let local_bytes = ran.map_err(|fault| self.log.record(fault)).unwrap_or(0);
 
         let earlier = queued.after.iter().filter_map(|finish| finish.get().copied());
         let ready = earlier.fold(queued.issued, Duration::max);
-        let end = self.timeline.place(ready, &before, &self.memory.counters, local_bytes);
+        let end =
+            self.timeline.place(ready, &before, &self.memory.counters, local_bytes, is_pageable);
         queued.finish.get_or_init(|| end);
         if self.memory.counters.faulted_bytes > before.faulted_bytes {
             self.warn_if_over_budget();

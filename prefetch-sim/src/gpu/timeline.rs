@@ -10,7 +10,10 @@ use crate::Counters;
 
 /// Bytes a second, in the range of an H100 on PCIe 5.
 const LINK_RATE: f64 = 42e9;
-const FAULT_RATE: f64 = LINK_RATE / 4.0;
+/// What the two directions carry between them.
+const BOTH_WAYS_RATE: f64 = 1.25 * LINK_RATE;
+/// That of page faults, and of copies from or to pageable memory.
+const SLOW_RATE: f64 = LINK_RATE / 4.0;
 const MEMORY_RATE: f64 = 3e12;
 const LAUNCH_COST: Duration = Duration::from_micros(4);
 
@@ -21,6 +24,8 @@ pub(crate) struct Timeline {
     end: Duration,
     to_device: Engine,
     to_host: Engine,
+    /// Every transfer needs time on this too, which it may take in pieces.
+    both_ways: Engine,
     compute: Engine,
     /// The library's own kernels run beside the program's.
     library: Engine,
@@ -39,8 +44,10 @@ impl Timeline {
         before: &Counters,
         after: &Counters,
         local_bytes: usize,
+        is_pageable: bool,
     ) -> Duration {
         let time = |bytes: u64, rate: f64| Duration::from_secs_f64(bytes as f64 / rate);
+        let rate = if is_pageable { SLOW_RATE } else { LINK_RATE };
         let faulted = after.faulted_bytes - before.faulted_bytes;
         let inward = after.to_device_bytes() - before.to_device_bytes() - faulted;
         let outward = after.to_host_bytes() - before.to_host_bytes();
@@ -48,9 +55,13 @@ impl Timeline {
         let is_library = after.library_launches > before.library_launches;
         let engine = if is_library { &mut self.library } else { &mut self.compute };
 
-        let room_made = self.to_host.book(ready, time(outward, LINK_RATE));
-        let arrived =
-            self.to_device.book(room_made, time(inward, LINK_RATE) + time(faulted, FAULT_RATE));
+        let mut transfer = |direction: &mut Engine, ready, length, bytes| {
+            let end = direction.book(ready, length);
+            end.max(self.both_ways.book_in_pieces(end - length, time(bytes, BOTH_WAYS_RATE)))
+        };
+        let room_made = transfer(&mut self.to_host, ready, time(outward, rate), outward);
+        let length = time(inward, rate) + time(faulted, SLOW_RATE);
+        let arrived = transfer(&mut self.to_device, room_made, length, inward + faulted);
         let end =
             engine.book(arrived, LAUNCH_COST * launches + time(local_bytes as u64, MEMORY_RATE));
         self.end = self.end.max(end);
@@ -80,7 +91,26 @@ impl Engine {
             }
             start = busy_end;
         }
-        let end = start + length;
+        self.occupy(start, start + length)
+    }
+
+    /// Fills the gaps from `ready` on, however short, and returns when the work ends.
+    fn book_in_pieces(&mut self, ready: Duration, length: Duration) -> Duration {
+        if length.is_zero() {
+            return ready;
+        }
+        let (mut start, mut end) = (ready, ready + length);
+        while let Some((&busy_end, &busy_start)) = self.busy.range(ready..).next()
+            && busy_start < end
+        {
+            self.busy.remove(&busy_end);
+            start = start.min(busy_start);
+            end += busy_end - busy_start.max(ready);
+        }
+        self.occupy(start, end)
+    }
+
+    fn occupy(&mut self, start: Duration, end: Duration) -> Duration {
         let spell_start = self.busy.remove(&start).unwrap_or(start);
         self.busy.insert(end, spell_start);
         if self.busy.len() > Self::SPELLS_KEPT {

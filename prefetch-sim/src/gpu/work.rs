@@ -67,6 +67,13 @@ impl Work {
         }
     }
 
+    pub(super) fn is_pageable(&self) -> bool {
+        matches!(
+            self,
+            Self::Copy { from: Source::Staged(_), .. } | Self::Copy { to: Target::Pageable(_), .. }
+        )
+    }
+
     /// Returns how many bytes of the device's own memory it went through.
     pub(super) fn run(
         self,

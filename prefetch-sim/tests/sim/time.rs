@@ -1,5 +1,7 @@
 //! Modelled time, which depends on no clock.
 
+use std::ptr::null_mut;
+
 use cudarc::driver::sys::{self, CUevent_flags};
 
 use crate::rig::{MIB, Rig, rigs};
@@ -9,19 +11,35 @@ const BYTES: usize = 420_000;
 const COPY_MICROS: u128 = 10;
 
 #[test]
-fn copies_share_an_engine_in_one_direction_and_overlap_in_two() {
-    for rig in rigs() {
-        let (x, pinned) = (rig.device(3 * BYTES), rig.pinned(2 * BYTES));
-        rig.upload(&rig.a, x, pinned, BYTES);
-        rig.upload(&rig.b, x + BYTES as u64, pinned, BYTES);
-        let (to, from) = (pinned.wrapping_add(BYTES).cast(), x + 2 * BYTES as u64);
-        // SAFETY: both ranges lie in their allocations.
-        unsafe { sys::cuMemcpyDtoHAsync_v2(to, from, BYTES, std::ptr::null_mut()) }
-            .result()
-            .unwrap();
-        rig.sim.check().unwrap();
-        assert_eq!(rig.sim.modelled_time().as_micros(), 2 * COPY_MICROS);
+fn copies_take_turns_in_one_direction_and_share_the_link_in_two() {
+    // Two ways at once, the link carries a quarter more than in one. If one way gets most of that,
+    // the other ends by itself.
+    let cases = [(2, 0, 20..=20), (0, 2, 20..=20), (1, 1, 16..=16), (2, 2, 32..=34)];
+    for (uploads, downloads, micros) in cases {
+        for rig in rigs() {
+            for stream in [&rig.a, &rig.b].into_iter().take(uploads) {
+                rig.upload(stream, rig.device(BYTES), rig.pinned(BYTES), BYTES);
+            }
+            for _ in 0..downloads {
+                let (to, from) = (rig.pinned(BYTES).cast(), rig.device(BYTES));
+                // SAFETY: both ranges are whole allocations.
+                let copied = unsafe { sys::cuMemcpyDtoHAsync_v2(to, from, BYTES, null_mut()) };
+                copied.result().unwrap();
+            }
+            rig.sim.check().unwrap();
+            let time = rig.sim.modelled_time();
+            assert!(micros.contains(&time.as_micros()), "{time:?} for {uploads} and {downloads}");
+        }
     }
+}
+
+#[test]
+fn a_copy_of_pageable_memory_takes_four_times_as_long() {
+    let rig = Rig::new();
+    let on_device = rig.a.clone_htod(&vec![0_u8; BYTES]).unwrap();
+    rig.a.clone_dtoh(&on_device).unwrap();
+    rig.sim.check().unwrap();
+    assert_eq!(rig.sim.modelled_time().as_micros(), 2 * 4 * COPY_MICROS);
 }
 
 #[test]
