@@ -34,6 +34,10 @@ pub struct Replay {
     pub decompressed_bytes: u64,
     /// The most that is on the device at once.
     pub peak_device_bytes: u64,
+    /// All that launches find missing, since it was not loaded ahead, at its raw size. It is not in
+    /// the JSON.
+    #[serde(skip)]
+    pub missed_bytes: u64,
 }
 
 fn is_zero(bytes: &u64) -> bool {
@@ -62,7 +66,7 @@ impl Trace {
         let (planner, (indices, compressed)) =
             (planner.with_compression(compression), Default::default());
         let mover = Nowhere { sizes: &self.compressed, page_bytes, indices, compressed };
-        let mut player = Player { trace: self, budget, planner, mover, ids: Vec::new() };
+        let mut player = Player { trace: self, budget, planner, mover, ids: Vec::new(), missed: 0 };
         if policy == Policy::Planned {
             player.declare_everything();
         }
@@ -84,6 +88,7 @@ impl Trace {
             to_host_bytes: traffic.to_host_bytes,
             decompressed_bytes: traffic.decompressed_bytes,
             peak_device_bytes: traffic.peak_device_bytes,
+            missed_bytes: player.missed,
         })
     }
 }
@@ -95,6 +100,7 @@ struct Player<'a> {
     mover: Nowhere<'a>,
     /// The planner's name for each buffer that it has been told of.
     ids: Vec<BufferId>,
+    missed: u64,
 }
 
 impl Player<'_> {
@@ -139,11 +145,12 @@ impl Player<'_> {
     }
 
     fn launch(&mut self, operands: &[Operand], is_last: bool) -> Result<(), Cause> {
-        let uses = self.uses(operands);
+        let (uses, loaded_before) = (self.uses(operands), self.planner.traffic().loaded_bytes);
         let blocks = self.planner.acquire(&uses, &mut self.mover).map_err(|refusal| {
             let (Refusal::TooLarge { needed } | Refusal::Pinned { needed, .. }) = refusal;
             Cause::OverBudget { needed, budget: self.budget }
         })?;
+        self.missed += self.planner.traffic().loaded_bytes - loaded_before;
         if !is_last {
             let Ok(()) = self.planner.look_ahead(&mut self.mover);
         }
