@@ -90,7 +90,10 @@ pub(super) extern "C" fn cuStreamWaitEvent(
 }
 
 pub(super) extern "C" fn cuEventQuery(event: Handle) -> CUresult {
-    on(event, "cuEventQuery", |gpu| ready(gpu.poll(&awaitable_mark(gpu, event)?)))
+    on(event, "cuEventQuery", |gpu| {
+        let mark = awaitable_mark(gpu, event)?;
+        ready(if find(gpu, event)?.timed { gpu.glance(&mark) } else { gpu.poll(&mark) })
+    })
 }
 
 pub(super) extern "C" fn cuEventSynchronize(event: Handle) -> CUresult {
@@ -125,7 +128,7 @@ fn elapsed_ms(gpu: &mut Gpu, start: Handle, end: Handle) -> Outcome<f32> {
             let reason = "elapsed time needs two events that were recorded with timing on";
             return Err(Refusal::new(CUresult::CUDA_ERROR_INVALID_HANDLE, reason));
         };
-        ready(gpu.poll(&mark))?;
+        ready(gpu.glance(&mark))?;
         Ok(mark.time().as_secs_f64())
     };
     Ok(((seconds(end)? - seconds(start)?) * 1e3) as f32)

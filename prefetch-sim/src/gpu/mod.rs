@@ -178,6 +178,16 @@ impl Gpu {
 
     /// Lets a little work through, and returns whether `mark` has been reached.
     pub fn poll(&mut self, mark: &Mark) -> bool {
+        let reached = self.glance(mark);
+        if reached {
+            self.timeline.host = self.timeline.host.max(mark.time());
+        }
+        reached
+    }
+
+    /// As [`poll`](Self::poll), for a timer. Work may have run here long before its modelled end, and
+    /// a host that waited for that would be slower for being timed.
+    pub fn glance(&mut self, mark: &Mark) -> bool {
         if !self.queue.has_run(&mark.clock) {
             self.queue.change_temper();
             for _ in 0..self.queue.steps_for_query() {
@@ -187,7 +197,6 @@ impl Gpu {
         let reached = self.queue.has_run(&mark.clock);
         if reached {
             self.host.join(&mark.clock);
-            self.timeline.host = self.timeline.host.max(mark.time());
         }
         reached
     }

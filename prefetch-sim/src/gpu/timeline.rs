@@ -4,14 +4,15 @@
 //! seeded order of running is not the order in time, so an engine fits late arrivals into its gaps.
 
 use std::collections::BTreeMap;
+use std::ops::Bound::{Excluded, Unbounded};
 use std::time::Duration;
 
 use crate::Counters;
 
 /// Bytes a second, in the range of an H100 on PCIe 5.
 const LINK_RATE: f64 = 42e9;
-/// What the two directions carry between them.
-const BOTH_WAYS_RATE: f64 = 1.25 * LINK_RATE;
+/// While one direction has that rate, the other is this many times as slow.
+const SECOND_WAY_SLOWDOWN: u32 = 4;
 /// That of page faults, and of copies from or to pageable memory.
 const SLOW_RATE: f64 = LINK_RATE / 4.0;
 const MEMORY_RATE: f64 = 3e12;
@@ -24,8 +25,8 @@ pub(crate) struct Timeline {
     end: Duration,
     to_device: Engine,
     to_host: Engine,
-    /// Every transfer needs time on this too, which it may take in pieces.
-    both_ways: Engine,
+    /// Busy while either direction has the link's whole rate.
+    first_way: Engine,
     compute: Engine,
     /// The library's own kernels run beside the program's.
     library: Engine,
@@ -57,7 +58,9 @@ impl Timeline {
 
         let mut transfer = |direction: &mut Engine, ready, length, bytes| {
             let end = direction.book(ready, length);
-            end.max(self.both_ways.book_in_pieces(end - length, time(bytes, BOTH_WAYS_RATE)))
+            let slowed = end.max(self.first_way.book_beside(end - length, time(bytes, LINK_RATE)));
+            direction.book_beside(end, slowed - end);
+            slowed
         };
         let room_made = transfer(&mut self.to_host, ready, time(outward, rate), outward);
         let length = time(inward, rate) + time(faulted, SLOW_RATE);
@@ -94,20 +97,23 @@ impl Engine {
         self.occupy(start, start + length)
     }
 
-    /// Fills the gaps from `ready` on, however short, and returns when the work ends.
-    fn book_in_pieces(&mut self, ready: Duration, length: Duration) -> Duration {
-        if length.is_zero() {
-            return ready;
+    /// Starts at `ready`, fills the gaps however short, and goes on slowly between them. Returns when
+    /// the work ends.
+    fn book_beside(&mut self, ready: Duration, length: Duration) -> Duration {
+        let (mut now, mut left) = (ready, length);
+        while !left.is_zero() {
+            let next = self.busy.range((Excluded(now), Unbounded)).next();
+            let (busy_end, busy_start) =
+                next.map_or((Duration::MAX, Duration::MAX), |(&end, &start)| (end, start));
+            if now < busy_start {
+                let done = left.min(busy_start - now);
+                (now, left) = (self.occupy(now, now + done), left - done);
+            } else {
+                let end = busy_end.min(now + left * SECOND_WAY_SLOWDOWN);
+                (now, left) = (end, left - (end - now) / SECOND_WAY_SLOWDOWN);
+            }
         }
-        let (mut start, mut end) = (ready, ready + length);
-        while let Some((&busy_end, &busy_start)) = self.busy.range(ready..).next()
-            && busy_start < end
-        {
-            self.busy.remove(&busy_end);
-            start = start.min(busy_start);
-            end += busy_end - busy_start.max(ready);
-        }
-        self.occupy(start, end)
+        now
     }
 
     fn occupy(&mut self, start: Duration, end: Duration) -> Duration {

@@ -12,9 +12,8 @@ const COPY_MICROS: u128 = 10;
 
 #[test]
 fn copies_take_turns_in_one_direction_and_share_the_link_in_two() {
-    // Two ways at once, the link carries a quarter more than in one. If one way gets most of that,
-    // the other ends by itself.
-    let cases = [(2, 0, 20..=20), (0, 2, 20..=20), (1, 1, 16..=16), (2, 2, 32..=34)];
+    // Two ways at once, the link carries a quarter more than in one. What is left then goes alone.
+    let cases = [(2, 0, 20..=20), (0, 2, 20..=20), (1, 1, 17..=17), (2, 2, 32..=35)];
     for (uploads, downloads, micros) in cases {
         for rig in rigs() {
             for stream in [&rig.a, &rig.b].into_iter().take(uploads) {
@@ -51,6 +50,17 @@ fn elapsed_time_follows_waits() {
     rig.b.join(&rig.a).unwrap();
     assert_eq!(start.elapsed_ms(&rig.b.record_event(timed).unwrap()), Ok(0.01));
     assert!(start.elapsed_ms(&rig.b.record_event(None).unwrap()).is_err());
+}
+
+#[test]
+fn polling_a_timer_holds_up_no_later_work() {
+    let rig = Rig::new();
+    let timed = Some(CUevent_flags::CU_EVENT_DEFAULT);
+    let start = rig.b.record_event(timed).unwrap();
+    rig.upload(&rig.a, rig.device(BYTES), rig.pinned(BYTES), BYTES);
+    let copied = rig.a.record_event(timed).unwrap();
+    while !copied.is_complete() {}
+    assert_eq!(start.elapsed_ms(&rig.b.record_event(timed).unwrap()), Ok(0.0));
 }
 
 #[test]
