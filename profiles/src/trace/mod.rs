@@ -1,7 +1,7 @@
 //! Reads a manager's own trace.
 
-mod ideal;
 mod moves;
+mod replays;
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -24,14 +24,14 @@ pub fn read(path: &Path) -> Result<Capture, Cause> {
     }
     let mut capture = reader.finish(lines.is_cut_short());
     if let Some(manager) = &mut capture.manager {
-        manager.ideal = ideal::traffic(&trace, manager.budget);
+        manager.ideal = replays::traffic(&trace, manager.budget);
         manager.ideal_as_exposed = match manager.exposures[..] {
             [] => manager.ideal,
-            _ => ideal::traffic(&ideal::with_exposures(open()?)?, manager.budget),
+            _ => replays::traffic(&replays::with_exposures(open()?)?, manager.budget),
         };
         if manager.compressed[0] > 0 || manager.spilled_compressed[0] > 0 {
             manager.ideal_uncompressed =
-                ideal::traffic(&trace.without_compression(), manager.budget);
+                replays::traffic(&trace.without_compression(), manager.budget);
         }
     }
     Ok(capture)
