@@ -39,11 +39,11 @@ pub enum Error {
         cause: ParseError,
     },
 
-    /// One launch or guard needs more than the whole budget.
+    /// One launch or guard needs more than the whole budget. With `managed` memory it runs instead.
     #[error(
-        "`{site}` needs {} at once, but the budget is {}; split the columns into chunks, or raise \
-         the budget (CUDF_SPILL_DEVICE_LIMIT)",
-        Bytes(*.needed), Bytes(*.budget)
+        "`{site}` needs {} at once, but the budget is {}{}{columns}; split the columns into chunks, \
+         or raise the budget (CUDF_SPILL_DEVICE_LIMIT)",
+        Bytes(*.needed), Bytes(*.budget), if .columns.is_empty() { "" } else { ": it takes " }
     )]
     #[non_exhaustive]
     OverBudget {
@@ -53,6 +53,8 @@ pub enum Error {
         needed: usize,
         /// The budget.
         budget: usize,
+        /// The largest of its columns, with their sizes. It is empty for a call that takes none.
+        columns: String,
     },
 
     /// Guards and the like pin the room that a launch needs, and waiting will not free it.

@@ -2,6 +2,7 @@
 //!
 //! They answer to [`Key::Explicit`], and do nothing for memory that cannot be prefetched.
 
+use std::io::{Write, stderr};
 use std::sync::Arc;
 
 use cudarc::driver::sys::CUdeviceptr;
@@ -12,8 +13,8 @@ use crate::column::{Region, Rows, Uses};
 pub use crate::driver::Toward;
 use crate::planner::Access;
 use crate::{
-    ChunkedColumn, Column, DataType, DeviceVec, Element, Key, Result, Switch, Table, View, driver,
-    mode,
+    Bytes, ChunkedColumn, Column, DataType, DeviceVec, Element, Key, Result, Switch, Table, View,
+    driver, mode,
 };
 
 /// Moves data toward the device or the host, in the order of `stream`, and pins nothing.
@@ -58,7 +59,10 @@ pub unsafe fn prefetch_raw(
     stream.context().bind_to_thread()?;
     if driver::can_prefetch(address, stream)? {
         if switch.has(Key::Debug) {
-            driver::log_prefetch("prefetch_raw", bytes, toward);
+            let (bytes, place) =
+                (Bytes(bytes), if toward == Toward::Device { "device" } else { "host" });
+            let _ =
+                writeln!(stderr(), "prefetch: `prefetch_raw` prefetches {bytes} to the {place}");
         }
         // SAFETY: it is managed memory, and the caller keeps it allocated.
         unsafe { driver::prefetch(address, bytes, toward, stream) }?;

@@ -33,6 +33,14 @@ impl Label {
         self.name.read().as_deref().map(String::from)
     }
 
+    /// What to call so many of its bytes.
+    pub fn part(&self, bytes: usize) -> String {
+        match self.name() {
+            None if bytes == self.bytes => self.to_string(),
+            _ => format!("{} of {self}", Bytes(bytes)),
+        }
+    }
+
     pub fn set_name(&self, name: &str) {
         *self.name.write() = Some(name.into());
     }

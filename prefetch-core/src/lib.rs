@@ -48,6 +48,7 @@ mod column;
 mod control;
 mod driver;
 mod error;
+mod file_range;
 mod finding;
 pub mod hint;
 mod kind;
@@ -86,7 +87,9 @@ pub use prefetch_macros::prefetch;
 
 pub use self::backend::Tier;
 pub use self::buffer::mode;
-pub use self::chunked::{Chunked, ChunkedColumn, InStep, Overwritten, Table, in_step};
+pub use self::chunked::{
+    Chunked, ChunkedColumn, InStep, LastUse, Overwritten, Table, WithHalo, in_step,
+};
 pub use self::column::{
     AdoptError, Array, Boolean, Buffer, Column, DataPrefetch, DataType, Date32, Decimal64,
     Decimal128, DeviceVec, Element, FlatGuard, FromValues, Guard, GuardMut, List, Nullable,
@@ -96,7 +99,7 @@ pub use self::control::{Declaration, Plan};
 pub use self::driver::{Device, PoolUsage};
 pub use self::error::{Error, Result};
 pub use self::finding::{Finding, FindingKind};
-pub use self::launch::{KernelArg, Launch, PrefetchLaunch};
+pub use self::launch::{KernelArg, Launch, Pointers, PointersGuard, PrefetchLaunch};
 pub use self::manager::{BufferInfo, Graph, Manager, ManagerBuilder, Reservation, SpillLock};
 pub use self::parse::ParseError;
 pub use self::planner::policy::Policy;

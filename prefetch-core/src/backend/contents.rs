@@ -7,6 +7,7 @@ use std::mem::MaybeUninit;
 
 use cudarc::driver::sys::CUdeviceptr;
 
+use crate::file_range::FileRange;
 use crate::planner::Span;
 
 /// A smaller copy stays in the cache, where the link can read it too.
@@ -20,6 +21,8 @@ pub enum Contents<'a> {
     Zeros,
     /// These bytes, which may include a type's padding.
     Copy(&'a [MaybeUninit<u8>]),
+    /// These bytes of a file. Only for memory that [has pages](super::Properties::has_pages).
+    File(&'a FileRange),
     /// This device memory of cudarc's, ready in the order of the stream. If the allocation is made,
     /// the manager owns it. Only for memory that [can adopt](super::Properties::can_adopt).
     Adopted(CUdeviceptr),

@@ -4,6 +4,7 @@
 //! it only queues work, and hands back what may block as a [`Deferred`].
 
 mod contents;
+mod log;
 mod managed;
 mod options;
 mod properties;
@@ -26,12 +27,12 @@ use self::spill::Spill;
 pub use self::spill::release_unused_memory;
 pub use self::stall::{Deferred, Need, Stall};
 pub use self::tier::Tier;
-use crate::driver::{self, Toward};
+use crate::file_range::FileRange;
 use crate::label::Label;
 use crate::order::Hazards;
 use crate::planner::{BlockId, BufferId, Mover, SavedCopies, Span, Use};
 use crate::resource::Catching;
-use crate::{Memory, PoolUsage, Result, Stats};
+use crate::{Key, Memory, PoolUsage, Result, Stats};
 
 /// Makes the back end for a kind of memory. Nothing above this tells the kinds apart.
 pub fn build(mut options: Options) -> Result<(Box<dyn Backend>, Properties)> {
@@ -85,6 +86,10 @@ pub trait Backend: Mover<Stall> + Send {
     ) -> Result<Deferred<'a>, Stall>;
 
     fn filled(&mut self, _buffer: BufferId, _page: Span) {}
+
+    /// Gives a new buffer a saved copy that takes no memory: the bytes of a file, or else zeros. It is
+    /// called only where [there are pages](Properties::has_pages).
+    fn start_as_original(&mut self, _buffer: BufferId, _file: Option<&FileRange>) {}
 
     /// Makes sure that [`read`](Self::read) will not have to wait under the lock.
     fn prepare_read(&mut self, _buffer: BufferId, _span: Span) -> Result<(), Stall> {
@@ -192,14 +197,7 @@ pub struct OnDevice<'a> {
 #[derive(Clone, Copy)]
 pub struct Hint {
     pub site: &'static str,
+    pub key: Key,
     pub is_on: bool,
     pub is_logged: bool,
-}
-
-impl Hint {
-    fn log(self, bytes: usize, toward: Toward) {
-        if self.is_logged && bytes > 0 {
-            driver::log_prefetch(self.site, bytes, toward);
-        }
-    }
 }

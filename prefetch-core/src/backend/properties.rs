@@ -33,6 +33,12 @@ impl Properties {
         self.memory != Memory::Spill
     }
 
+    /// Whether saved copies are kept in pages, which need no memory for contents that can be had
+    /// again: zeros, and the bytes of a file.
+    pub fn has_pages(&self) -> bool {
+        self.memory == Memory::Spill
+    }
+
     /// Whether a slice of cudarc's can become a buffer with no copy.
     pub fn can_adopt(&self) -> bool {
         self.memory != Memory::Managed

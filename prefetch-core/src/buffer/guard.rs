@@ -10,7 +10,7 @@ use cudarc::driver::{CudaStream, DevicePtr, DevicePtrMut, DeviceSlice, SyncOnDro
 use super::mode::{Mode, Read, Writable};
 use super::{ByteBuffer, ByteSlice, check_same};
 use crate::manager::{Hold, Pin};
-use crate::planner::Access;
+use crate::planner::{Access, Use};
 use crate::{Manager, Result};
 
 /// Holds bytes on the device, together with `O`, which keeps their buffer: the buffer itself, a
@@ -87,6 +87,12 @@ impl<M: Mode> ByteGuard<(), M> {
     ) -> Result<(ByteGuard<()>, Self)> {
         let mut held = hold(&[(from, Access::Read), (to, M::ACCESS)], stream)?;
         Ok((ByteGuard::new(held.remove(0)), Self::new(held.remove(0))))
+    }
+
+    /// Has some bytes discarded when it is dropped.
+    pub(crate) fn discarding(mut self, dead: Option<Use>) -> Self {
+        self.held.1.dead.extend(dead);
+        self
     }
 
     pub(super) fn owning<O>(self, owner: O) -> ByteGuard<O, M> {

@@ -10,6 +10,7 @@ mod staging;
 use std::fmt;
 use std::mem::MaybeUninit;
 use std::ops::{Bound, Range, RangeBounds};
+use std::path::Path;
 use std::sync::Arc;
 
 use cudarc::driver::CudaStream;
@@ -18,6 +19,7 @@ pub use self::guard::ByteGuard;
 use self::mode::{Overwrite, Read, Write};
 pub use self::staging::Staging;
 use crate::backend::Contents;
+use crate::file_range::FileRange;
 use crate::manager::Allocation;
 use crate::planner::{Access, Span, Use};
 use crate::{Error, Manager, Result};
@@ -54,7 +56,7 @@ impl ByteBuffer {
         Ok(Self { allocation: Allocation::new(manager, stream, len, contents)?, len })
     }
 
-    /// A buffer of `len` unspecified bytes.
+    /// A buffer of `len` unspecified bytes. With `spill` memory it takes no room until it is used.
     ///
     /// # Errors
     /// If memory runs out, or the driver fails.
@@ -72,6 +74,32 @@ impl ByteBuffer {
         slices: &[&[u8]],
     ) -> Result<Vec<Self>> {
         Self::copies(manager, stream, slices)
+    }
+
+    /// The `len` bytes from `offset` in a file; see [`Column::from_file`](crate::Column::from_file),
+    /// which has the errors.
+    pub fn from_file(
+        manager: &Manager,
+        stream: &Arc<CudaStream>,
+        path: impl AsRef<Path>,
+        offset: u64,
+        len: usize,
+    ) -> Result<Self> {
+        Self::backed_by(manager, stream, &FileRange::open(path.as_ref(), offset, len)?)
+    }
+
+    pub(crate) fn backed_by(
+        manager: &Manager,
+        stream: &Arc<CudaStream>,
+        file: &FileRange,
+    ) -> Result<Self> {
+        if manager.properties().has_pages() {
+            return Self::new(manager, stream, file.len(), Contents::File(file));
+        }
+        manager.check_room(file.len())?;
+        let mut bytes = vec![0; file.len()];
+        file.read(0, &mut bytes)?;
+        Self::copy(manager, stream, &bytes)
     }
 
     /// The values may have padding, so the result must not be read as bytes.

@@ -15,8 +15,8 @@ use crate::{DataType, Declaration, Result, View, ViewMut, mode};
 /// Under [`Policy::Planned`](crate::Policy::Planned) the steps are declared as a plan.
 ///
 /// # Errors
-/// If the columns differ in length, or the steps would cut a writable column inside a
-/// byte of a bitmap.
+/// If the columns differ in length, the steps would cut a writable column inside a byte of a bitmap,
+/// or one side of a halo lies in several chunks.
 ///
 /// # Examples
 /// ```
@@ -65,7 +65,7 @@ impl<C> fmt::Debug for InStep<'_, C> {
 }
 
 /// What [`in_step()`] takes: `&ChunkedColumn`, `&mut ChunkedColumn`, `Option<&ChunkedColumn>`,
-/// [`Overwritten`], or a tuple of those.
+/// [`Overwritten`], [`LastUse`](super::LastUse), [`WithHalo`](super::WithHalo), or a tuple of those.
 pub trait Chunked<'a> {
     /// One step's views, in the same shape.
     type Views;

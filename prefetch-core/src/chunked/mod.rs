@@ -1,13 +1,16 @@
 //! Columns in chunks, which is how one can be larger than the GPU, and tables of them.
 
+mod append;
 mod in_step;
 mod names;
+mod stencil;
 mod steps;
 mod table;
 mod whole;
 
 use std::fmt;
 use std::marker::PhantomData;
+use std::path::Path;
 use std::slice;
 use std::sync::Arc;
 
@@ -16,7 +19,10 @@ use cudarc::driver::{CudaStream, ValidAsZeroBits};
 
 pub use self::in_step::{Chunked, InStep, Overwritten, in_step};
 pub use self::names::nearest_names;
+pub use self::stencil::{LastUse, WithHalo};
 pub use self::table::Table;
+use crate::buffer::ByteBuffer;
+use crate::file_range::FileRange;
 use crate::{Array, Column, DataType, Element, FromValues, Manager, Result, Type};
 
 /// Narrower columns are chunked as if their rows had this size, so that columns of the usual types
@@ -54,9 +60,17 @@ impl<T: Element> ChunkedColumn<T> {
     /// # Errors
     /// If memory runs out, or the driver fails.
     pub fn from_slice(manager: &Manager, stream: &Arc<CudaStream>, values: &[T]) -> Result<Self> {
+        Self::copy_in_chunks(manager, stream, values, Self::chunk_rows(manager))
+    }
+
+    fn copy_in_chunks(
+        manager: &Manager,
+        stream: &Arc<CudaStream>,
+        values: &[T],
+        rows: usize,
+    ) -> Result<Self> {
         manager.check_room(size_of_val(values))?;
-        let chunks = values.chunks(Self::chunk_rows(manager));
-        chunks.map(|chunk| Column::from_slice(manager, stream, chunk)).collect()
+        values.chunks(rows).map(|chunk| Column::from_slice(manager, stream, chunk)).collect()
     }
 
     /// A column of `len` zeros, in chunks that suit the manager's budget.
@@ -67,10 +81,46 @@ impl<T: Element> ChunkedColumn<T> {
     where
         T: ValidAsZeroBits,
     {
+        Self::zeros_in_chunks(manager, stream, len, Self::chunk_rows(manager))
+    }
+
+    fn zeros_in_chunks(
+        manager: &Manager,
+        stream: &Arc<CudaStream>,
+        len: usize,
+        rows: usize,
+    ) -> Result<Self>
+    where
+        T: ValidAsZeroBits,
+    {
         manager.check_room(len.saturating_mul(size_of::<T>()))?;
-        let rows = Self::chunk_rows(manager);
         let starts = (0..len).step_by(rows);
         starts.map(|start| Column::zeros(manager, stream, rows.min(len - start))).collect()
+    }
+
+    /// As [`Column::from_file`], which has the errors, in chunks that suit the manager's budget.
+    pub fn from_file(
+        manager: &Manager,
+        stream: &Arc<CudaStream>,
+        path: impl AsRef<Path>,
+        offset: u64,
+        len: usize,
+    ) -> Result<Self>
+    where
+        T: AnyBitPattern,
+    {
+        let file = FileRange::open(path.as_ref(), offset, Column::<T>::bytes_for(len)?)?;
+        if !manager.properties().has_pages() {
+            manager.check_room(file.len())?;
+        }
+        let width = size_of::<T>().max(1);
+        let chunk = |part: FileRange| {
+            Ok(Column::of_values(
+                part.len() / width,
+                ByteBuffer::backed_by(manager, stream, &part)?,
+            ))
+        };
+        file.chunks(Self::chunk_rows(manager) * width).map(chunk).collect()
     }
 }
 

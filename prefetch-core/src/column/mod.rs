@@ -14,6 +14,7 @@ use std::alloc::Layout;
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::RangeBounds;
+use std::path::Path;
 use std::sync::Arc;
 
 use bytemuck::AnyBitPattern;
@@ -59,8 +60,22 @@ use crate::{Error, Manager, Result};
 pub struct Column<T>(pub(crate) Array, PhantomData<fn() -> T>);
 
 impl<T: Element> Column<T> {
-    fn of_values(len: usize, buffer: ByteBuffer) -> Self {
+    pub(crate) fn of_values(len: usize, buffer: ByteBuffer) -> Self {
         Self::new(Array::new(Type::of::<T>(), len, vec![buffer], Vec::new()))
+    }
+
+    /// The rows that its buffer has room for.
+    pub(crate) fn capacity(&self) -> usize {
+        self.0.buffers[0].allocation.bytes().checked_div(size_of::<T>()).unwrap_or(usize::MAX)
+    }
+
+    /// `len` is within its capacity. New rows have unspecified values.
+    pub(crate) fn set_len(&mut self, len: usize)
+    where
+        T: AnyBitPattern,
+    {
+        self.0.buffers[0].set_len(len * size_of::<T>());
+        self.0.len = len;
     }
 
     fn allocate(
@@ -72,7 +87,7 @@ impl<T: Element> Column<T> {
         Ok(Self::of_values(len, ByteBuffer::new(manager, stream, Self::bytes_for(len)?, contents)?))
     }
 
-    fn bytes_for(len: usize) -> Result<usize> {
+    pub(crate) fn bytes_for(len: usize) -> Result<usize> {
         let width = size_of::<T>();
         let too_many = |_| format!("{len} values of {width} bytes are more than can be addressed");
         Ok(Layout::array::<T>(len).map_err(too_many).map_err(Error::InvalidArgument)?.size())
@@ -103,7 +118,47 @@ impl<T: Element> Column<T> {
             .collect())
     }
 
-    /// A column of `len` zeros.
+    /// The `len` values that a file has from byte `offset` on, as in a `.npy` or safetensors file.
+    ///
+    /// With `spill` memory they are read when they are needed. Evicting them writes nothing, and they
+    /// never go to the spill file. The file is never written: what a kernel changes becomes the
+    /// column's own. Other kinds of memory read all of it at once.
+    ///
+    /// # Errors
+    /// [`Error::File`] if the file cannot be read, or is too short. Any later call that has to read it
+    /// gives that too, if the file has been changed, replaced or removed.
+    ///
+    /// # Examples
+    /// ```
+    /// use prefetch_core::Column;
+    ///
+    /// # let sim = prefetch_sim::Simulator::new().unwrap();
+    /// # let (ctx, stream) = (sim.context(), sim.context().new_stream()?);
+    /// # let manager = prefetch_core::Manager::builder(&ctx).budget(1 << 20).build()?;
+    /// # let file = tempfile::NamedTempFile::new().unwrap();
+    /// # let path = file.path();
+    /// std::fs::write(path, b"header\x01\x00\x02\x00").unwrap();
+    /// let weights = Column::<u16>::from_file(&manager, &stream, path, 6, 2)?;
+    /// assert_eq!(stream.clone_dtoh(&weights.data_prefetch(&stream)?)?, [1, 2]);
+    /// # sim.check().unwrap();
+    /// # Ok::<(), prefetch_core::Error>(())
+    /// ```
+    pub fn from_file(
+        manager: &Manager,
+        stream: &Arc<CudaStream>,
+        path: impl AsRef<Path>,
+        offset: u64,
+        len: usize,
+    ) -> Result<Self>
+    where
+        T: AnyBitPattern,
+    {
+        let bytes = ByteBuffer::from_file(manager, stream, path, offset, Self::bytes_for(len)?)?;
+        Ok(Self::of_values(len, bytes))
+    }
+
+    /// A column of `len` zeros. With `spill` memory, those that no kernel has written are never loaded
+    /// or written back.
     ///
     /// # Errors
     /// If memory runs out, or the driver fails.
@@ -112,6 +167,14 @@ impl<T: Element> Column<T> {
         T: ValidAsZeroBits,
     {
         Self::allocate(manager, stream, len, Contents::Zeros)
+    }
+
+    /// A view of all of it whose values are dead after one use; see [`View::last_use`].
+    pub fn last_use(&mut self) -> View<'_, T>
+    where
+        T: AnyBitPattern,
+    {
+        self.view_mut().last_use()
     }
 
     /// Sets every value to zero, in the order of `stream`, without loading the old ones.

@@ -20,6 +20,8 @@ pub struct Region<'a> {
     pub(crate) name: &'a Option<Box<str>>,
     pub(crate) start: usize,
     pub(crate) end: usize,
+    /// The rows before this one are dead once a launch or a guard has had them.
+    dead_end: usize,
 }
 
 /// What a region's rows are rows of.
@@ -85,15 +87,16 @@ impl<'a> Region<'a> {
     /// All of an array that is a column's.
     #[inline]
     pub(crate) fn of(array: &'a Array) -> Self {
-        Self { part: Part::of(array), name: &array.name, start: 0, end: array.len }
+        Self { part: Part::of(array), name: &array.name, start: 0, end: array.len, dead_end: 0 }
     }
 
-    pub(super) fn of_bytes(ByteSlice { buffer, span }: ByteSlice<'a>) -> Self {
+    pub(crate) fn of_bytes(ByteSlice { buffer, span }: ByteSlice<'a>) -> Self {
         Self {
             part: Part::Values { buffer, width: 1 },
             name: &None,
             start: span.start,
             end: span.end,
+            dead_end: 0,
         }
     }
 
@@ -120,6 +123,23 @@ impl<'a> Region<'a> {
     /// The rows `start..end` of this region.
     pub(crate) fn rows(self, start: usize, end: usize) -> Self {
         Self { start: self.start + start, end: self.start + end, ..self }
+    }
+
+    /// The same with all the rows of its column before it.
+    pub(crate) fn back_to_start(self) -> Self {
+        Self { start: 0, ..self }
+    }
+
+    /// The same rows, of which the next use is the last of the first `rows`.
+    pub(crate) fn dying(self, rows: usize) -> Self {
+        Self { dead_end: if rows == 0 { 0 } else { self.start + rows }, ..self }
+    }
+
+    /// The bytes of which the next use is the last. Only plain values have any.
+    #[inline]
+    pub(crate) fn dead(self) -> Option<Use> {
+        let rows = self.dead_end.min(self.end).checked_sub(self.start).filter(|&rows| rows > 0)?;
+        self.rows(0, rows).data().bytes().using(Access::Write)
     }
 
     /// The values and the validity of a nullable region.

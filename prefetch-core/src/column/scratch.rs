@@ -45,7 +45,7 @@ impl<T: Element + AnyBitPattern> DeviceVec<T> {
 
     /// The length that it can reach without moving.
     pub fn capacity(&self) -> usize {
-        self.0.0.buffers[0].allocation.bytes().checked_div(size_of::<T>()).unwrap_or(usize::MAX)
+        self.0.capacity()
     }
 
     /// Makes room for at least `additional` more values.
@@ -69,9 +69,7 @@ impl<T: Element + AnyBitPattern> DeviceVec<T> {
     /// As for [`reserve`](Self::reserve).
     pub fn resize(&mut self, stream: &Arc<CudaStream>, len: usize) -> Result<()> {
         self.reserve(stream, len.saturating_sub(self.len()))?;
-        let array = &mut self.0.0;
-        array.len = len;
-        array.buffers[0].set_len(len * size_of::<T>());
+        self.0.set_len(len);
         Ok(())
     }
 

@@ -51,22 +51,13 @@ impl Manager {
 
     /// Gives up a column's contents, which are then neither written back nor loaded. Its values are
     /// unspecified until they are written. For managed memory, that saving needs CUDA 13, and ends
-    /// once `data`, `data_mut` or `expose` has given out the column's address.
+    /// once `data`, `data_mut` or `expose` has given out the column's address. For some of its rows,
+    /// there is [`View::discard`](crate::View::discard).
     ///
     /// # Errors
     /// If the column belongs to another manager.
     pub fn discard<T: Element + AnyBitPattern>(&self, column: &mut Column<T>) -> Result<()> {
-        let (mut uses, mut state) = (self.own_uses("discard", column)?, self.try_lock()?);
-        uses.retain(|used| !state.backend.is_address_shared(used.buffer));
-        state.make_moves("discard", Key::Explicit, |planner, backend| {
-            uses.iter().try_for_each(|used| planner.discard(used.buffer, backend))
-        })?;
-        if self.has_key(Key::Explicit) {
-            for used in uses {
-                let hint = state.backend.discard(used)?;
-                state.run(hint)?;
-            }
-        }
-        Ok(())
+        let uses = self.own_uses("discard", column)?;
+        self.try_lock()?.discard(&uses)
     }
 }

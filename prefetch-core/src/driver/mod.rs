@@ -14,7 +14,6 @@ pub(crate) mod simulator;
 mod wait;
 
 use std::ffi::c_int;
-use std::io::Write;
 use std::sync::Arc;
 
 use cudarc::driver::sys::{self, CUdeviceptr, CUresult};
@@ -174,11 +173,4 @@ pub(crate) fn can_prefetch(address: CUdeviceptr, stream: &CudaStream) -> Result<
     unsafe { sys::cuPointerGetAttributes(1, &mut attribute, &mut value, address) }.result()?;
     let concurrent = sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS;
     Ok(is_managed != 0 && stream.context().attribute(concurrent)? != 0)
-}
-
-/// The line that the key `debug` adds.
-pub(crate) fn log_prefetch(site: &str, bytes: usize, toward: Toward) {
-    let place = if toward == Toward::Device { "device" } else { "host" };
-    let _ =
-        writeln!(std::io::stderr(), "prefetch: `{site}`: {} to the {place}", crate::Bytes(bytes));
 }

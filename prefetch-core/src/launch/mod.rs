@@ -4,6 +4,7 @@
 //! a loop, pins nothing until its kernel is queued and nothing after.
 
 pub(crate) mod arg;
+mod pointers;
 mod signature;
 mod slots;
 mod unannotated;
@@ -13,12 +14,13 @@ use std::fmt;
 use std::panic::Location;
 use std::sync::Arc;
 
-use cudarc::driver::sys::CUevent_flags;
+use cudarc::driver::sys::{CUdeviceptr, CUevent_flags};
 use cudarc::driver::{CudaEvent, CudaFunction, CudaStream, LaunchConfig, SyncOnDrop, result};
 use smallvec::SmallVec;
 
 use self::arg::Arg;
 pub use self::arg::KernelArg;
+pub use self::pointers::{Pointers, PointersGuard};
 use self::slots::{INLINE, Slot, Slots};
 use crate::column::Uses;
 use crate::driver::simulator;
@@ -144,7 +146,7 @@ impl<'a> Launch<'a> {
     #[track_caller]
     unsafe fn queue(&mut self, config: LaunchConfig, is_cooperative: bool) -> Result<Timing> {
         let stream = self.stream.get();
-        let mut uses = Uses::default();
+        let (mut uses, mut has_tables) = (Uses::default(), false);
         // Dropping these, after the launch, is what records the slices' events.
         let mut records = SmallVec::<[SyncOnDrop<'_>; 8]>::new();
         for Slot { arg, pointer, pin } in self.slots.iter_mut() {
@@ -153,6 +155,10 @@ impl<'a> Launch<'a> {
                 Arg::Column(region, access) => {
                     *pin = uses.list.len();
                     uses.add(self.site, region, access)?;
+                }
+                Arg::Table(pointers) => {
+                    (*pin, has_tables) = (uses.list.len(), true);
+                    pointers.list(self.site, &mut uses, stream)?;
                 }
                 Arg::Slice(slice, take) => {
                     // SAFETY: the two were made together, from a borrow that outlives this call.
@@ -180,6 +186,7 @@ impl<'a> Launch<'a> {
         let call =
             if is_cooperative { result::launch_cooperative_kernel } else { result::launch_kernel };
         let mut queue = |pins: &[Pin]| {
+            let _structs = if has_tables { self.write_tables(pins)? } else { Vec::new() };
             // The audit takes the simulator's place, except in a capture, where it cannot wait.
             let mut watch = None;
             if let Some(manager) = audited
@@ -212,7 +219,7 @@ impl<'a> Launch<'a> {
             Ok(())
         };
         if let Some(manager) = uses.manager {
-            manager.with_pinned(site, key, &uses.list, target, queue)?;
+            manager.with_last_uses(site, key, (&uses.list, &uses.dead), target, queue)?;
         } else {
             stream.context().bind_to_thread()?;
             queue(&[])?;
@@ -222,6 +229,23 @@ impl<'a> Launch<'a> {
             return Err(Error::Audit(finding));
         }
         Ok(events.transpose()?)
+    }
+
+    /// Puts each table of pointers where the kernel will find it. Returns those that go by value.
+    fn write_tables(&mut self, pins: &[Pin]) -> Result<Vec<Vec<u8>>> {
+        let (stream, mut structs) = (self.stream.get(), Vec::new());
+        for Slot { arg, pointer, pin } in self.slots.iter_mut() {
+            let Arg::Table(pointers) = arg else { continue };
+            if pointers.needs_table() {
+                *pointer = pointers.upload(&pins[*pin..], stream)?;
+            } else if let (bytes, _) = pointers.resolve(&pins[*pin..])
+                && !bytes.is_empty()
+            {
+                *pointer = bytes.as_ptr() as CUdeviceptr;
+                structs.push(bytes);
+            }
+        }
+        Ok(structs)
     }
 
     /// The old values of a write-only view in managed memory are discarded before its kernel is

@@ -31,6 +31,7 @@ impl Launch<'_> {
     fn mismatch(&self, parameters: &[usize]) -> Option<String> {
         let given = self.slots.iter().map(|slot| match slot.arg {
             Arg::Value(_, size) => size,
+            Arg::Table(pointers) => pointers.parameter_bytes(),
             _ => size_of::<CUdeviceptr>(),
         });
         if given.len() != parameters.len() {

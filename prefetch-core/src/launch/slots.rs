@@ -17,9 +17,9 @@ pub const INLINE: usize = 32;
 #[derive(Clone, Copy)]
 pub struct Slot<'a> {
     pub arg: Arg<'a>,
-    /// What the kernel gets, for any but a plain value.
+    /// What the kernel gets, for any but a plain value. For a struct of pointers, where that is.
     pub pointer: CUdeviceptr,
-    /// For a column, where its pins start among the launch's.
+    /// For a column or a table, where its pins start among the launch's.
     pub pin: usize,
 }
 
@@ -30,7 +30,10 @@ impl Slot<'_> {
         match self.arg {
             Arg::Value(value, _) => return value,
             Arg::Column(region, _) => self.pointer = region.data().pointer(&pins[self.pin..]),
-            Arg::Null | Arg::Slice(..) => {}
+            Arg::Table(pointers) if !pointers.needs_table() && self.pointer != 0 => {
+                return self.pointer as *mut c_void;
+            }
+            Arg::Null | Arg::Table(_) | Arg::Slice(..) => {}
         }
         (&raw mut self.pointer).cast()
     }

@@ -10,6 +10,7 @@ use parking_lot::{Mutex, MutexGuard};
 
 use super::Launch;
 use super::arg::Arg;
+use crate::column::Region;
 use crate::driver::{self, simulator};
 use crate::label::Label;
 use crate::manager::{Fingerprint, Pin};
@@ -81,15 +82,21 @@ impl Launch<'_> {
     /// Calls `visit` with the index of each pin, and the name of its column.
     fn each_named(&self, mut visit: impl FnMut(usize, &str)) {
         for (index, slot) in self.slots.iter().enumerate() {
-            let Arg::Column(region, access) = slot.arg else { continue };
             // A site's name that does not fit is left out.
             let mut unnamed = ArrayString::<128>::new();
             let _ = write!(unnamed, "argument {index} of {}", self.site);
             let mut pin = slot.pin;
-            region.visit(access, &mut |_| {
-                visit(pin, region.name.as_deref().unwrap_or(&unnamed));
-                pin += 1;
-            });
+            let mut visit_all = |(region, access): (Region<'_>, Access)| {
+                region.visit(access, &mut |_| {
+                    visit(pin, region.name.as_deref().unwrap_or(&unnamed));
+                    pin += 1;
+                });
+            };
+            match slot.arg {
+                Arg::Column(region, access) => visit_all((region, access)),
+                Arg::Table(pointers) => pointers.regions().for_each(visit_all),
+                Arg::Null | Arg::Value(..) | Arg::Slice(..) => {}
+            }
         }
     }
 }

@@ -14,6 +14,7 @@ use crate::driver::{self, Toward, simulator};
 use crate::label::Label;
 use crate::order::StreamRef;
 use crate::planner::{Access, BufferId, Refusal, Span, Use};
+use crate::trace::Start;
 use crate::{Key, Result};
 
 /// It is freed when this is dropped, which must not be under the lock.
@@ -31,6 +32,7 @@ impl Allocation {
         contents: Contents<'_>,
     ) -> Result<Self> {
         let mut call = Call::new(manager, SITE, Key::Allocate, StreamRef::of(stream))?;
+        let properties = manager.properties();
         let new;
         let mut state = manager.lock();
         let added;
@@ -39,17 +41,39 @@ impl Allocation {
         let footprint = state.planner.footprint(bytes);
         state.use_reserved(footprint);
 
-        let prefers_host =
-            matches!(contents, Contents::Copy(_)) && manager.properties().starts_on_host(bytes);
-        let mut on_host = prefers_host;
-        if !prefers_host && bytes > 0 {
-            on_host = !first_contents::on_device(&mut call, state, new.id, contents)?;
-            state = manager.lock();
+        let may_be_stored = properties.has_pages() && !matches!(contents, Contents::File(_));
+        if may_be_stored && bytes > state.planner.budget() {
+            state.unlocked(|| properties.check_saveable(bytes))?;
         }
-        if on_host {
-            first_contents::on_host(&mut state, &[(new.id, contents)])?;
+        let is_for_kernels = matches!(contents, Contents::Unspecified | Contents::Zeros);
+        let taken = state.planner.device_bytes().saturating_add(footprint);
+        if is_for_kernels && properties.has_pages() && taken > state.planner.budget() / 4 * 3 {
+            state.backend.expect_write_backs(bytes);
         }
-        new.finish(&mut state, on_host);
+        let has_room = state.planner.has_room_for(bytes);
+        let start = match contents {
+            _ if bytes == 0 => Start::Device,
+            Contents::File(file) => first_contents::in_file(&mut state, new.id, file),
+            Contents::Unspecified if properties.has_pages() => Start::Empty,
+            Contents::Zeros if properties.has_pages() => first_contents::zeros(&mut state, new.id)?,
+            Contents::Copy(_)
+                if properties.starts_on_host(bytes)
+                    || properties.has_pages()
+                        && !has_room
+                        && state.unlocked(|| properties.check_saveable(bytes).is_ok()) =>
+            {
+                first_contents::on_host(&mut state, &[(new.id, contents)])?
+            }
+            _ => {
+                let is_placed = first_contents::on_device(&mut call, state, new.id, contents)?;
+                state = manager.lock();
+                match is_placed {
+                    true => Start::Device,
+                    false => first_contents::on_host(&mut state, &[(new.id, contents)])?,
+                }
+            }
+        };
+        new.finish(&mut state, start);
         drop(state);
         Ok(new)
     }
@@ -79,8 +103,8 @@ impl Allocation {
         }
         let footprint = lens.map(|len| state.planner.footprint(len)).sum();
         state.use_reserved(footprint);
-        first_contents::on_host(&mut state, &contents)?;
-        made.iter().for_each(|new| new.finish(&mut state, true));
+        let start = first_contents::on_host(&mut state, &contents)?;
+        made.iter().for_each(|new| new.finish(&mut state, start));
         drop(state);
         Ok(made)
     }
@@ -88,7 +112,9 @@ impl Allocation {
     /// A buffer with no contents, which can be given some once the rest of the result has run.
     fn add(manager: &Manager, state: &mut Locked<'_>, bytes: usize) -> (Self, Deferred<'static>) {
         let (id, label) = (state.planner.create(bytes), Arc::new(Label::new(bytes)));
-        state.buffers.insert(id, Buffer { label: label.clone(), is_filled: false });
+        state
+            .buffers
+            .insert(id, Buffer { label: label.clone(), is_filled: false, is_in_file: false });
         if let Some(recorder) = &manager.0.recorder {
             recorder.create(id, bytes);
         }
@@ -96,10 +122,10 @@ impl Allocation {
         (Self { manager: manager.clone(), id, label }, added)
     }
 
-    fn finish(&self, state: &mut Locked<'_>, on_host: bool) {
+    fn finish(&self, state: &mut Locked<'_>, start: Start) {
         state.buffers[self.id].is_filled = true;
         if let Some(recorder) = &self.manager.0.recorder {
-            recorder.alloc(self.id, on_host);
+            recorder.alloc(self.id, start);
             state.trace_levels();
         }
     }
@@ -127,6 +153,11 @@ impl Allocation {
         if simulator::is_present() {
             self.manager.lock().backend.rename(self.id, name);
         }
+    }
+
+    /// Notes that ever longer views will be taken of it, which are all to get the one place.
+    pub fn set_growing(&self) {
+        self.manager.lock().planner.set_growing(self.id);
     }
 
     pub fn using(&self, span: Span, access: Access) -> Use {

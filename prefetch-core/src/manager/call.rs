@@ -18,6 +18,8 @@ pub(super) struct Call<'a> {
     pub stream: StreamRef<'a>,
     pub stream_key: StreamKey,
     pub pins: PerUse<Pin>,
+    /// The bytes of which its work is the last use.
+    pub dead: &'a [Use],
     /// What its stream has to wait for.
     waits: Result<Waits, DriverError>,
 }
@@ -27,7 +29,7 @@ impl<'a> Call<'a> {
     pub fn new(manager: &'a Manager, site: Site, key: Key, stream: StreamRef<'a>) -> Result<Self> {
         manager.enter(site, stream.get())?;
         let (stream_key, waits) = (stream.key()?, Ok(Waits::default()));
-        Ok(Self { manager, site, key, stream, stream_key, pins: PerUse::new(), waits })
+        Ok(Self { manager, site, key, stream, stream_key, pins: PerUse::new(), dead: &[], waits })
     }
 
     /// Runs `work`, which queues something that makes `uses`, with all of them in place.
@@ -55,7 +57,7 @@ impl<'a> Call<'a> {
     fn repeat(&mut self, uses: &[Use]) -> Option<Queueing> {
         let shared = &*self.manager.0;
         let is_watched = shared.recorder.is_some() || shared.audit.is_on();
-        if is_watched || shared.properties.moves_are_hints() {
+        if is_watched || shared.properties.moves_are_hints() || !self.dead.is_empty() {
             return None;
         }
         let mut state = self.manager.lock();
@@ -72,7 +74,7 @@ impl<'a> Call<'a> {
             if queueing.get_or_insert_with(|| (fence, fence.keep_open())).0 != fence {
                 return None;
             }
-            self.pins.push(Pin { used, block, base: on_device.base });
+            self.pins.push(Pin::new(used, block, on_device.base));
             blocks.push(block);
         }
         planner.repeat(uses, &blocks);
@@ -88,15 +90,23 @@ impl<'a> Call<'a> {
             recorder.launch(self.site, uses, self.stream.get(), !shared.switch.has(key));
         }
         let (mut state, mut claim) = (self.manager.lock(), None);
+        // Where the driver pages by itself, what does not fit is left to fault.
+        let is_paged = shared.properties.moves_are_hints();
+        let clipped = is_paged.then(|| state.planner.clip_to_budget(uses)).flatten();
+        let held = clipped.as_deref().unwrap_or(uses);
         let blocks = Wait::new(self.site, None)
-            .run(&mut state, |planner, backend| planner.resume(&mut claim, uses, backend));
+            .run(&mut state, |planner, backend| planner.resume(&mut claim, held, backend));
         if let Some(claim) = claim {
             let (planner, backend) = state.parts();
-            planner.abandon(claim, uses, backend);
+            planner.abandon(claim, held, backend);
             state.wake();
         }
-        let blocks = blocks.inspect_err(|_| drop(shared.take_traced_launch()))?;
-        self.take_pins(&mut state, uses.iter().copied().zip(blocks));
+        let blocks = blocks.map_err(|error| {
+            shared.take_traced_launch();
+            state.with_columns(error, uses)
+        })?;
+        self.take_pins(&mut state, held.iter().copied().zip(blocks));
+        self.pins.iter_mut().zip(uses).for_each(|(pin, &used)| pin.used = used);
         Ok(state)
     }
 
@@ -109,7 +119,7 @@ impl<'a> Call<'a> {
         state.holders.calls += 1;
         for (used, block) in pinned {
             let on_device = state.backend.on_device(used.buffer, block);
-            self.pins.push(Pin { used, block, base: on_device.base });
+            self.pins.push(Pin::new(used, block, on_device.base));
             if let Ok(waits) = &mut self.waits
                 && let Err(error) =
                     on_device.hazards.conflicts(Some(self.stream_key), used.access, waits)
@@ -139,7 +149,7 @@ impl<'a> Call<'a> {
         state.end_batch(self.site, self.key)?;
         let (shared, mut prefetch) = (state.shared, Deferred::NOTHING);
         if shared.properties.moves_are_hints() && shared.switch.has(self.key) {
-            let uses: PerUse<_> = self.pins.iter().map(|pin| pin.used).collect();
+            let uses: PerUse<_> = self.pins.iter().map(Pin::held).collect();
             if self.key != Key::Allocate {
                 shared.audit.note_prefetch(&uses);
             }
@@ -197,6 +207,10 @@ impl<'a> Call<'a> {
         state.unpin(&self.pins, fence.as_ref());
         state.holders.calls -= 1;
         state.wake();
+        if outcome.is_ok() {
+            // The kernel is queued, and all that can fail here is a hint.
+            let _ = state.discard(self.dead);
+        }
         if state.planner.owes_write_backs() {
             // One that fails is made at the eviction.
             let _ = state.make_moves("write_back", Key::Explicit, |planner, backend| {

@@ -9,8 +9,9 @@ use super::wait::Wait;
 use super::{Locked, Manager, Pin};
 use crate::backend::{Contents, Deferred, Stall};
 use crate::driver::{self, Toward};
+use crate::file_range::FileRange;
 use crate::planner::{Access, Action, BufferId, Move, Refusal, Span, Use};
-use crate::trace::Recorder;
+use crate::trace::{Recorder, Start};
 use crate::{Key, Result};
 
 pub const SITE: &str = "allocate";
@@ -39,14 +40,12 @@ pub fn on_device(
     })?;
     let Some((whole, block)) = pinned else { return Ok(false) };
     call.take_pins(&mut state, [(whole, block)]);
-    if may_spill && state.planner.device_bytes() > state.planner.budget() / 4 * 3 {
-        state.backend.expect_write_backs(whole.span.len());
-    }
 
     // Adopted memory is ours by now, and the caller must not be told to free it.
     let prepared = call.prepare(state).or_else(|error| adopted.map(drop).ok_or(error));
     let filled = prepared.and_then(|()| match contents {
         Contents::Unspecified | Contents::Adopted(_) => Ok(()),
+        Contents::File(_) => unreachable!("a file's bytes start in the file"),
         Contents::Zeros => call.pins[0].zero(stream),
         Contents::Copy(bytes) => upload(manager, bytes, &call.pins[0], stream),
     });
@@ -84,7 +83,7 @@ fn upload(
 }
 
 /// Fills the buffers' saved copies, and loads those for which there is room.
-pub fn on_host(state: &mut Locked<'_>, buffers: &[(BufferId, Contents<'_>)]) -> Result<()> {
+pub fn on_host(state: &mut Locked<'_>, buffers: &[(BufferId, Contents<'_>)]) -> Result<Start> {
     let (shared, mut fills) = (state.shared, Fills::default());
     for &(id, contents) in buffers {
         let bytes = state.label(id).bytes;
@@ -97,12 +96,28 @@ pub fn on_host(state: &mut Locked<'_>, buffers: &[(BufferId, Contents<'_>)]) -> 
     }
     fills.finish(state)?;
     buffers.iter().for_each(|&(id, _)| state.planner.start_on_host(id));
-    if shared.properties.moves_are_hints() && !shared.switch.has(Key::Allocate) {
-        return Ok(());
+    if !shared.properties.moves_are_hints() || shared.switch.has(Key::Allocate) {
+        state.try_moves(SITE, Key::Allocate, |planner, backend| {
+            buffers.iter().try_for_each(|&(id, _)| planner.populate(id, backend))
+        })?;
     }
-    state.try_moves(SITE, Key::Allocate, |planner, backend| {
-        buffers.iter().try_for_each(|&(id, _)| planner.populate(id, backend))
-    })
+    Ok(Start::Host)
+}
+
+/// Makes the bytes of a file a buffer's saved copy. Nothing is read yet.
+pub fn in_file(state: &mut Locked<'_>, id: BufferId, file: &FileRange) -> Start {
+    state.backend.start_as_original(id, Some(file));
+    state.buffers[id].is_in_file = true;
+    state.planner.start_on_host(id);
+    Start::Host
+}
+
+/// Gives a buffer zeros that are stored nowhere, and makes them resident if there is room.
+pub fn zeros(state: &mut Locked<'_>, id: BufferId) -> Result<Start> {
+    state.backend.start_as_original(id, None);
+    state.planner.start_on_host(id);
+    state.try_moves(SITE, Key::Allocate, |planner, backend| planner.populate(id, backend))?;
+    Ok(Start::Zeros)
 }
 
 /// Pages that have host memory, and are still to be written.

@@ -29,6 +29,8 @@ const SITE: &str = "data_prefetch";
 pub(crate) struct Hold {
     id: HolderId,
     pins: SmallVec<[Pin; 1]>,
+    /// The bytes to discard when it ends.
+    pub dead: Vec<Use>,
     stream: Arc<CudaStream>,
     /// Open on `stream`, unless that is one that we cannot keep.
     own: Option<Arc<Fence>>,
@@ -93,6 +95,7 @@ impl Hold {
             holds.push(Self {
                 id,
                 pins,
+                dead: Vec::new(),
                 stream: stream.clone(),
                 own,
                 other: OnceCell::new(),
@@ -151,6 +154,7 @@ impl Hold {
         manager.0.end_traced_launch(self.traced.take(), &self.stream);
         let (id, pins, own, other) =
             (self.id, std::mem::take(&mut self.pins), self.own.take(), self.other.take());
+        let dead = std::mem::take(&mut self.dead);
         manager.on_drop(move |state| {
             for pin in &pins {
                 let hazards = state.on_device(pin).hazards;
@@ -163,6 +167,8 @@ impl Hold {
             state.unpin(&pins, fence.as_ref());
             state.holders.remove(id);
             state.wake();
+            // All that can fail here is a hint.
+            let _ = state.discard(&dead);
             if state.planner.owes_write_backs() {
                 let _ = state.try_moves("write_back", Key::Explicit, |planner, backend| {
                     planner.write_back(backend)

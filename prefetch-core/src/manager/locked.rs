@@ -11,8 +11,9 @@ use std::time::Instant;
 use super::state::State;
 use super::{Shared, Site};
 use crate::backend::{Backend, Deferred, Stall};
-use crate::planner::{Planner, Refusal};
+use crate::planner::{Planner, Refusal, Use};
 use crate::sync::MutexGuard;
+use crate::trace::format::Line;
 use crate::{Error, Key, Result};
 
 pub(crate) struct Locked<'a> {
@@ -100,6 +101,29 @@ impl<'a> Locked<'a> {
         let Some(hints) = backend.end_batch(planner, hint)? else { return Ok(()) };
         self.trace_levels();
         self.run(hints)
+    }
+
+    /// Drops bytes whose values are dead, and which the caller has to itself.
+    pub fn discard(&mut self, dead: &[Use]) -> Result<()> {
+        for &used in dead {
+            let (planner, backend) = self.parts();
+            // Its only moves are releases, which cannot fail.
+            if backend.is_address_shared(used.buffer)
+                || matches!(planner.discard(used, backend), Ok(false))
+            {
+                continue;
+            }
+            if let Some(recorder) = &self.shared.recorder {
+                recorder.note(Line::Discard, used.buffer, used.span, None);
+                self.trace_levels();
+            }
+            if self.shared.properties.moves_are_hints() && self.shared.switch.has(Key::Explicit) {
+                self.shared.context.bind_to_thread()?;
+                let hint = self.backend.discard(used)?;
+                self.run(hint)?;
+            }
+        }
+        Ok(())
     }
 
     /// Records what each tier holds, if that has changed.

@@ -147,7 +147,7 @@ impl Shared {
 
     #[inline]
     fn hint(&self, site: Site, key: Key) -> Hint {
-        Hint { site, is_on: self.switch.has(key), is_logged: self.switch.has(Key::Debug) }
+        Hint { site, key, is_on: self.switch.has(key), is_logged: self.switch.has(Key::Debug) }
     }
 
     /// Lets the simulator warn of a budget that its driver would not keep to.
@@ -259,8 +259,24 @@ impl Manager {
         stream: StreamRef<'_>,
         work: impl FnOnce(&[Pin]) -> Result<()>,
     ) -> Result<()> {
+        self.with_last_uses(site, key, (uses, &[]), stream, work)
+    }
+
+    /// The same, for work after which the `dead` bytes among them are discarded.
+    #[inline]
+    pub(crate) fn with_last_uses(
+        &self,
+        site: Site,
+        key: Key,
+        (uses, dead): (&[Use], &[Use]),
+        stream: StreamRef<'_>,
+        work: impl FnOnce(&[Pin]) -> Result<()>,
+    ) -> Result<()> {
         match Call::new(self, site, key, stream) {
-            Ok(ref mut call) => call.run(uses, work),
+            Ok(ref mut call) => {
+                call.dead = dead;
+                call.run(uses, work)
+            }
             Err(error) => {
                 work(&self.captured_pins(site, uses, stream.get()).unwrap_or(Err(error))?)
             }
@@ -316,7 +332,7 @@ impl Manager {
         record_failure(&shared.context, rest.run());
     }
 
-    fn own_stream(&self) -> Result<&Arc<CudaStream>> {
+    pub(crate) fn own_stream(&self) -> Result<&Arc<CudaStream>> {
         Ok(self.0.own_stream.get_or_try_init(|| self.0.context.new_stream())?)
     }
 

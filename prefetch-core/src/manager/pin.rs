@@ -13,9 +13,21 @@ pub(crate) struct Pin {
     pub used: Use,
     pub(super) block: BlockId,
     pub(super) base: CUdeviceptr,
+    /// Where the block's part of it ends. Only in managed memory can that be short of its end.
+    held_end: usize,
 }
 
 impl Pin {
+    #[inline]
+    pub(super) fn new(used: Use, block: BlockId, base: CUdeviceptr) -> Self {
+        Self { used, block, base, held_end: used.span.end }
+    }
+
+    /// The part that the planner knows of.
+    pub(super) fn held(&self) -> Use {
+        Use { span: (self.used.span.start..self.held_end).into(), ..self.used }
+    }
+
     /// The address of the buffer's byte `offset`, which is valid only within the use.
     pub fn address(&self, offset: usize) -> CUdeviceptr {
         self.base.wrapping_add(offset as CUdeviceptr)

@@ -1,16 +1,17 @@
 //! What a manager's lock protects.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
 use slotmap::SecondaryMap;
 
 use super::Pin;
 use super::holders::Holders;
-use crate::Stats;
 use crate::backend::{Backend, OnDevice, Stall, Tier};
 use crate::label::Label;
 use crate::order::{Fence, OpenFences};
 use crate::planner::{Access, BlockId, BufferId, Planner, Use};
+use crate::{Error, Stats};
 
 pub(crate) struct State {
     pub planner: Planner,
@@ -24,6 +25,8 @@ pub(super) struct Buffer {
     pub label: Arc<Label>,
     /// Until it has its first contents, only its maker may move it.
     pub is_filled: bool,
+    /// Whether it was made of a file's bytes, and so needs no room in any tier.
+    pub is_in_file: bool,
 }
 
 impl State {
@@ -40,19 +43,37 @@ impl State {
         &self.buffers[buffer].label
     }
 
+    /// Has an error for lack of room name the largest columns of the uses that it is about.
+    pub(super) fn with_columns(&self, mut error: Error, uses: &[Use]) -> Error {
+        const NAMED: usize = 6;
+        if let Error::OverBudget { columns, .. } = &mut error {
+            let mut uses = uses.to_vec();
+            uses.sort_by_key(|used| Reverse(used.span.len()));
+            let name = |used: &Use| self.label(used.buffer).part(used.span.len());
+            *columns = Vec::from_iter(uses.iter().take(NAMED).map(name)).join(", ");
+            if uses.len() > NAMED {
+                *columns += &format!(" and {} more", uses.len() - NAMED);
+            }
+        }
+        error
+    }
+
     pub(super) fn on_device(&mut self, pin: &Pin) -> OnDevice<'_> {
         self.backend.on_device(pin.used.buffer, pin.block)
     }
 
     /// The pin of a use that the planner has placed in `block`.
     pub(super) fn pin(&mut self, used: Use, block: BlockId) -> Pin {
-        Pin { used, block, base: self.backend.on_device(used.buffer, block).base }
+        Pin::new(used, block, self.backend.on_device(used.buffer, block).base)
     }
 
     /// Notes that the pins that are for writing have been written.
     pub(super) fn commit(&mut self, pins: &[Pin]) {
         for pin in pins {
-            released(self.planner.commit(pin.used, pin.block, &mut *self.backend));
+            released(self.planner.commit(pin.held(), pin.block, &mut *self.backend));
+            if pin.held() != pin.used {
+                self.planner.define(pin.used);
+            }
         }
     }
 
@@ -69,7 +90,7 @@ impl State {
             self.note(pins, fence);
         }
         for pin in pins {
-            released(self.planner.unpin(pin.used, pin.block, &mut *self.backend));
+            released(self.planner.unpin(pin.held(), pin.block, &mut *self.backend));
         }
         if let Some(fence) = fence.filter(|_| self.planner.is_oversubscribed()) {
             // An eviction can then wait for this work alone, and not for all that follows it. A

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::Manager;
+use super::state::Buffer;
 use crate::backend::{Backend, Stall, Tier};
 use crate::planner::{Access, BufferId, Planner, Use};
 use crate::resource::Kind;
@@ -45,7 +46,8 @@ impl Manager {
         if bytes <= self.budget() {
             return Ok(());
         }
-        let held: usize = self.lock().buffers.values().map(|buffer| buffer.label.bytes).sum();
+        let size = |buffer: &Buffer| if buffer.is_in_file { 0 } else { buffer.label.bytes };
+        let held: usize = self.lock().buffers.values().map(size).sum();
         let [device, host, disk] = [Tier::Device, Tier::Host, Tier::Disk].map(|it| self.limit(it));
         let host = if host == usize::MAX { free_host_bytes().saturating_add(held) } else { host };
         if bytes.saturating_add(held) <= device.saturating_add(host).saturating_add(disk) {

@@ -77,7 +77,9 @@ impl Wait {
                 );
                 Err(Error::out_of_memory(Kind::Device, needed, advice))
             }
-            Refusal::TooLarge { needed } => Err(Error::OverBudget { site, needed, budget }),
+            Refusal::TooLarge { needed } => {
+                Err(Error::OverBudget { site, needed, budget, columns: String::new() })
+            }
             Refusal::Pinned { needed, .. } if has_calls && state.holders.is_empty() => {
                 self.sleep(state, None, needed)
             }

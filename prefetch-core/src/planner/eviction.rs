@@ -2,7 +2,7 @@
 
 use super::hints::Advice;
 use super::policy::Forecast;
-use super::{Access, BlockId, BufferId, Claimant, Destination, Mover, Planner, Refusal};
+use super::{Access, BlockId, Buffer, BufferId, Claimant, Destination, Mover, Planner, Refusal};
 
 impl Planner {
     /// Evicts until `bytes` are free, or until only the ceiling is in the way.
@@ -94,36 +94,18 @@ impl Planner {
         Ok(self.free_bytes() >= bytes)
     }
 
-    /// Loads a new buffer from the host, if there is room or it outranks other new buffers.
-    ///
-    /// Of a data set that is too large, first come would leave one end on the host, and a scan
-    /// would use the link and the kernels in turn. Rank leaves evenly spaced chunks there instead.
+    /// Whether a new buffer of so many bytes could be resident with nothing evicted for it.
+    pub fn has_room_for(&self, bytes: usize) -> bool {
+        self.footprint(bytes) <= self.free_bytes().saturating_sub(self.scratch_bytes())
+    }
+
+    /// Loads a new buffer from the host, if it [has room](Self::has_room_for).
     pub fn populate<E>(&mut self, buffer: BufferId, mover: &mut dyn Mover<E>) -> Result<(), E> {
-        let id = self.buffers[buffer].whole;
-        if self.blocks[id].resident {
+        let Buffer { whole, bytes, .. } = self.buffers[buffer];
+        if self.blocks[whole].resident || bytes == 0 || !self.has_room_for(bytes) {
             return Ok(());
         }
-        let (bytes, rank) = (self.blocks[id].bytes, self.blocks[id].rank);
-        let mut room = self.free_bytes().saturating_sub(self.scratch_bytes());
-        let mut outranked = Vec::new();
-        for &(_, other) in self.fresh.iter().take_while(|&&(other, _)| other < rank) {
-            if room >= bytes {
-                break;
-            }
-            let block = &self.blocks[other];
-            let saved = !self.buffers[block.buffer].saved.is_empty();
-            if saved && block.pins == 0 && block.advice.is_none() {
-                room += block.bytes;
-                outranked.push(other);
-            }
-        }
-        if bytes == 0 || room < bytes {
-            return Ok(());
-        }
-        outranked
-            .into_iter()
-            .try_for_each(|other| self.evict(other, Destination::Unchanged, mover))?;
-        self.fill(self.whole_use(buffer, Access::Read), id, mover)
+        self.fill(self.whole_use(buffer, Access::Read), whole, mover)
     }
 
     pub(super) fn any_victim(&mut self) -> Option<BlockId> {

@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use slotmap::KeyData;
 
 use super::{
-    Access, Action, BlockId, BufferId, Claimant, Destination, Mover, PerUse, Planner, Refusal, Use,
+    Access, Action, Block, BlockId, Buffer, BufferId, Claimant, Destination, Mover, PerUse,
+    Planner, Refusal, Use,
 };
 
 /// The launches after which a block that was said to be needed soon loses its protection.
@@ -151,17 +152,31 @@ impl Planner {
         uses.iter().take_while(fits).count()
     }
 
-    /// Drops a buffer's contents, so that they are neither written back nor loaded.
-    pub fn discard<E>(&mut self, id: BufferId, mover: &mut dyn Mover<E>) -> Result<(), E> {
-        self.forget_saved(id, mover);
-        // A window under a forgotten guard must not bring the old values back later.
-        self.buffers[id].mirrors.clear();
-        for block in self.blocks_of(id) {
-            if self.blocks[block].pins == 0 {
-                self.vacate(block, Action::Release, mover)?;
+    /// Drops some bytes, so that they are neither written back nor loaded. It does nothing, and returns
+    /// false, if any of them is pinned.
+    pub fn discard<E>(&mut self, dead: Use, mover: &mut dyn Mover<E>) -> Result<bool, E> {
+        let (Use { buffer, span, .. }, pieces) = (dead, self.pieces(dead.buffer, dead.span));
+        let is_pinned = |block: &Block| block.pins > 0 && block.pinned.overlaps(span);
+        if pieces.iter().any(|&(_, id)| is_pinned(&self.blocks[id]))
+            || !self.mirrors_in(buffer, span).is_empty()
+        {
+            return Ok(false);
+        }
+        self.note_stale(buffer, span, mover);
+        self.buffers[buffer].on_device.remove(span.range());
+        let mut outcome = Ok(true);
+        for (held, id) in pieces {
+            self.blocks[id].held -= held.len();
+            self.renew_version(id);
+            if self.blocks[id].is_empty() {
+                outcome = self.retire(id, Action::Release, mover).and(outcome);
             }
         }
-        Ok(())
+        let Buffer { saved, on_device, .. } = &self.buffers[buffer];
+        if saved.is_empty() && on_device.is_empty() {
+            self.set_live(buffer, false);
+        }
+        outcome
     }
 
     fn protect<E>(

@@ -86,9 +86,7 @@ impl Planner {
         self.consume_staged(blocks, missed);
         for (&used, &id) in uses.iter().zip(blocks) {
             let block = &mut self.blocks[id];
-            if block.last_use.replace(used).is_none() {
-                self.fresh.remove(&(block.rank, id));
-            }
+            block.last_use = Some(used);
             if block.advice.is_some_and(Advice::ends_with_use) {
                 self.advise(id, None);
             }
@@ -113,11 +111,12 @@ impl Planner {
     pub fn settled(&self, used: Use) -> Option<BlockId> {
         let buffer = &self.buffers[used.buffer];
         let block = &self.blocks[buffer.whole];
+        let is_saved = || !buffer.saved.is_empty() && buffer.saved.overlaps(&used.span.range());
         let is_settled = block.held == buffer.bytes
             && block.last_use.is_some()
             && buffer.mirrors.is_empty()
             && !block.advice.is_some_and(Advice::ends_with_use)
-            && (!used.access.writes() || (buffer.saved.is_empty() && self.is_optimistic()));
+            && (!used.access.writes() || (!is_saved() && self.is_optimistic()));
         is_settled.then_some(buffer.whole)
     }
 
@@ -150,6 +149,7 @@ impl Planner {
             self.note_stale(used.buffer, used.span, mover);
         }
         self.note_written(block);
+        self.set_live(used.buffer, true);
         let is_holder = self.holder(used) == Some(block);
         let assigned = if is_holder { Ok(()) } else { self.assign(used.span, block, mover) };
         self.cut_mirrors(used.buffer, used.span, |_| true);

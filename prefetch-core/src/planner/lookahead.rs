@@ -72,6 +72,7 @@ impl Planner {
         if !self.is_oversubscribed() {
             return Ok(());
         }
+        self.lift_lapsed_ceiling();
         self.check_ahead(mover);
         while let Some(Forecast { block: wanted, due }) = self.ranking.wanted() {
             let expected = self.ranking.declared_use(wanted).or(self.blocks[wanted].last_use);
@@ -111,6 +112,7 @@ impl Planner {
         if self.is_being_written(used) {
             return Ok(None);
         }
+        self.set_live(used.buffer, true);
         let id = self.block_at(self.usual_alone(used));
         let block = &self.blocks[id];
         if !block.resident && !self.make_spare_room(block.bytes, claimant, mover)? {

@@ -26,7 +26,7 @@ mod vocabulary;
 mod write_back;
 mod writers;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use rangemap::{RangeMap, RangeSet};
 use slotmap::SlotMap;
@@ -54,8 +54,6 @@ pub struct Planner {
     buffers: SlotMap<BufferId, Buffer>,
     blocks: SlotMap<BlockId, Block>,
     blocks_created: u32,
-    /// Resident blocks that no launch has used yet, by rank.
-    fresh: BTreeSet<(u32, BlockId)>,
     advised: Advised,
     staging: Staging,
     unsaved: Unsaved,
@@ -63,6 +61,7 @@ pub struct Planner {
     launches: u64,
     /// The latest [version](Block::version) of any block.
     versions: u64,
+    /// What the [live](Buffer::is_live) buffers would take if they were resident.
     live_bytes: usize,
     resident_bytes: usize,
     pinned_bytes: usize,
@@ -71,6 +70,10 @@ pub struct Planner {
 
 struct Buffer {
     bytes: usize,
+    /// Whether it has been given contents or been used, since it was made or discarded.
+    is_live: bool,
+    /// Whether its views get ever longer. Each window would have to be copied into the next.
+    is_growing: bool,
     whole: BlockId,
     windows: BTreeMap<Span, BlockId>,
     on_device: RangeMap<usize, BlockId>,
@@ -86,7 +89,6 @@ struct Block {
     bytes: usize,
     /// How many of the buffer's bytes it holds.
     held: usize,
-    rank: u32,
     pins: u32,
     /// While it is pinned, a span that covers every pin's.
     pinned: Span,
@@ -135,7 +137,6 @@ impl Planner {
             buffers: SlotMap::default(),
             blocks: SlotMap::default(),
             blocks_created: 0,
-            fresh: BTreeSet::new(),
             advised: Advised::default(),
             staging: Staging::default(),
             unsaved: Unsaved::default(),
@@ -167,6 +168,8 @@ impl Planner {
     pub fn create(&mut self, bytes: usize) -> BufferId {
         let buffer = self.buffers.insert(Buffer {
             bytes,
+            is_live: false,
+            is_growing: false,
             whole: BlockId::default(),
             windows: BTreeMap::new(),
             on_device: RangeMap::new(),
@@ -185,7 +188,12 @@ impl Planner {
         if buffer.bytes > 0 {
             buffer.saved.insert(0..buffer.bytes);
             self.set_parked(whole, false);
+            self.set_live(id, true);
         }
+    }
+
+    pub fn set_growing(&mut self, id: BufferId) {
+        self.buffers[id].is_growing = true;
     }
 
     /// Gives a new buffer, not empty, its place on the device, pinned for the use that fills it.
@@ -209,6 +217,7 @@ impl Planner {
     /// Forgets a buffer, pinned or not, and writes nothing back.
     pub fn free<E>(&mut self, id: BufferId, mover: &mut dyn Mover<E>) -> Result<(), E> {
         let mut outcome = Ok(());
+        self.set_live(id, false);
         for block in self.blocks_of(id) {
             if self.blocks[block].pins > 0 {
                 self.pinned_bytes -= self.blocks[block].bytes;
@@ -267,7 +276,6 @@ impl Planner {
             span,
             bytes,
             held: 0,
-            rank,
             pins: 0,
             pinned: Span::default(),
             version: 0,
@@ -282,9 +290,6 @@ impl Planner {
             is_half_saved: false,
             written: None,
         });
-        if span.len() == self.buffers[buffer].bytes {
-            self.live_bytes = self.live_bytes.wrapping_add(bytes);
-        }
         self.ranking.insert(id, bytes, rank);
         // With nothing on the host there is nothing to load ahead.
         self.set_parked(id, self.buffers[buffer].saved.is_empty());
@@ -294,12 +299,16 @@ impl Planner {
     /// Drops the record of a block that is not resident.
     fn forget_block(&mut self, id: BlockId) {
         let block = self.blocks.remove(id).expect("a block is forgotten once");
-        let buffer = &mut self.buffers[block.buffer];
-        if id == buffer.whole {
-            self.live_bytes = self.live_bytes.wrapping_sub(block.bytes);
-        }
-        buffer.windows.remove(&block.span);
+        self.buffers[block.buffer].windows.remove(&block.span);
         self.ranking.remove(id);
+    }
+
+    fn set_live(&mut self, id: BufferId, is_live: bool) {
+        let buffer = &mut self.buffers[id];
+        if std::mem::replace(&mut buffer.is_live, is_live) != is_live {
+            let change = if is_live { usize::wrapping_add } else { usize::wrapping_sub };
+            self.live_bytes = change(self.live_bytes, self.blocks[buffer.whole].bytes);
+        }
     }
 
     fn note_peak(&mut self) {

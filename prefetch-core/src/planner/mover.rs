@@ -37,6 +37,16 @@ pub struct Compress {
     pub page: Span,
     pub size: usize,
     pub target: Target,
+    /// Whether it differs from the saved copy that it replaces.
+    pub is_changed: bool,
+}
+
+/// A page's first contents, where those can be had again without having been stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Original {
+    Zeros,
+    /// They are in a file of the user's.
+    File,
 }
 
 /// Where a compressed page goes.
@@ -66,6 +76,11 @@ pub trait Mover<E> {
     /// A buffer is cut into *pages* at the multiples of this. No load or write-back may cross one.
     fn page_bytes(&self) -> usize {
         usize::MAX
+    }
+
+    /// What the page of a span still has of its first contents, if nothing has been written back to it.
+    fn original(&self, _buffer: BufferId, _span: Span) -> Option<Original> {
+        None
     }
 
     /// Notes that saved bytes are about to be loaded. Returns whether they can be without a stall.

@@ -16,6 +16,7 @@ impl Planner {
         uses: &[Use],
         announce: impl FnOnce(&mut dyn Ranking, &[BlockId]),
     ) -> Result<PerUse<BlockId>, Refusal<E>> {
+        uses.iter().for_each(|used| self.set_live(used.buffer, true));
         let blocks: PerUse<_> = match uses.iter().map(|&used| self.holder(used)).collect() {
             Some(holders) => holders,
             None => self.place(uses)?.into_iter().map(|place| self.block_at(place)).collect(),
@@ -70,7 +71,11 @@ impl Planner {
             }
         }
         self.decompress(uses, blocks, mover)?;
-        Ok(pairs().try_for_each(|(used, block)| self.fill(used, block, mover))?)
+        for (used, block) in pairs() {
+            self.fill(used, block, mover)?;
+            self.adopt_undefined(used, block, mover)?;
+        }
+        Ok(())
     }
 
     fn occupy_all<E>(
@@ -82,6 +87,22 @@ impl Planner {
         let needed = absent.filter(|block| !block.resident).map(|block| block.bytes).sum();
         self.make_room(needed, mover)?;
         Ok(blocks.iter().try_for_each(|&block| self.occupy(block, mover))?)
+    }
+
+    /// If uses are too large for the budget together, the start of each, in proportion to what fits.
+    pub fn clip_to_budget(&self, uses: &[Use]) -> Option<PerUse<Use>> {
+        let total = uses.iter().map(|used| used.span.len()).fold(0, usize::saturating_add);
+        let padding = 2 * self.granule * uses.len();
+        let smallest = || merge(uses).into_iter().map(|place| self.window(place));
+        if total.saturating_add(padding) <= self.budget || self.size_of(smallest()) <= self.budget {
+            return None;
+        }
+        let room = self.unpinned_room().saturating_sub(padding);
+        let clip = |&used: &Use| {
+            let len = Span::from(0..total).share_of(room, used.span).clamp(1, used.span.len());
+            Use { span: Span { end: used.span.start + len, ..used.span }, ..used }
+        };
+        Some(uses.iter().map(clip).collect())
     }
 
     /// Finds places that fit beside what is pinned: the usual ones, or else the smallest possible.
@@ -126,7 +147,8 @@ impl Planner {
         }
         // Overlapping windows would hold more room than bytes, and keep trading those.
         let overlaps = buffer.on_device.overlaps(&span.range()) && whole.bytes <= self.free_bytes();
-        if whole.resident || overlaps || self.deserves_whole(id, total) {
+        let is_growing = buffer.is_growing && whole.bytes <= self.target();
+        if whole.resident || is_growing || overlaps || self.deserves_whole(id, total) {
             return (id, whole.span);
         }
         self.window((id, span))

@@ -4,8 +4,8 @@ use rangemap::RangeSet;
 
 use super::hints::Advice;
 use super::{
-    Action, Block, BlockId, BufferId, Destination, Findings, Mirror, Move, Mover, PerUse, Planner,
-    Span, Use,
+    Action, Block, BlockId, BufferId, Destination, Findings, Mirror, Move, Mover, Original, PerUse,
+    Planner, Span, Use,
 };
 
 impl Planner {
@@ -75,10 +75,18 @@ impl Planner {
         if self.holder(used) == Some(id) {
             return Ok(());
         }
-        self.gather(used, id, mover)?;
-        // What is left has no defined value, so whatever the block contains will do.
-        let gaps: PerUse<_> =
-            self.buffers[used.buffer].on_device.gaps(&used.span.range()).collect();
+        self.gather(used, id, mover)
+    }
+
+    /// Gives a filled block the bytes of a use that have no defined value: whatever it contains will do.
+    pub(super) fn adopt_undefined<E>(
+        &mut self,
+        used: Use,
+        id: BlockId,
+        mover: &mut dyn Mover<E>,
+    ) -> Result<(), E> {
+        let (on_device, range) = (&self.buffers[used.buffer].on_device, used.span.range());
+        let gaps: PerUse<_> = on_device.gaps(&range).filter(|_| used.access.reads()).collect();
         gaps.into_iter().try_for_each(|gap| self.assign(gap.into(), id, mover))
     }
 
@@ -89,7 +97,9 @@ impl Planner {
         let outcome = pages.try_for_each(|span| {
             self.carry_out(Action::Load, id, span, mover)?;
             self.note_loaded(used.buffer, span, mover);
-            loaded.push(span);
+            if mover.original(used.buffer, span) != Some(Original::Zeros) {
+                loaded.push(span);
+            }
             self.assign(span, id, mover)
         });
         // What is about to be written will not be compared with the saved copy.
@@ -221,7 +231,6 @@ impl Planner {
         (block.held, block.is_lent) = (0, false);
         self.resident_bytes -= block.bytes;
         self.compressing.incompressible_bytes -= usize::from(block.is_incompressible) * block.bytes;
-        self.fresh.remove(&(block.rank, id));
         self.ranking.set_resident(id, false);
         self.set_parked(id, action == Action::Release || is_unwanted);
         self.carry_out(action, id, span, mover)
@@ -253,9 +262,6 @@ impl Planner {
         }
         let block = &mut self.blocks[id];
         block.resident = true;
-        if block.last_use.is_none() {
-            self.fresh.insert((block.rank, id));
-        }
         self.resident_bytes += block.bytes;
         self.compressing.incompressible_bytes += usize::from(block.is_incompressible) * block.bytes;
         self.note_peak();

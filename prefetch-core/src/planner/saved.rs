@@ -47,5 +47,6 @@ impl Planner {
     pub fn define(&mut self, used: Use) {
         let buffer = &mut self.buffers[used.buffer];
         buffer.saved.extend(buffer.on_device.gaps(&used.span.range()));
+        self.set_live(used.buffer, true);
     }
 }

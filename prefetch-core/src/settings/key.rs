@@ -24,7 +24,7 @@ pub enum Key {
     AccessorRead,
     /// Makes `data_mut` prefetch: `accessor`, or cuDF's `mutable_column_view::get_data`.
     AccessorWrite,
-    /// No hint, but a line on standard error for each.
+    /// No hint, but a line on standard error for each load, eviction and write-back.
     Debug,
     /// One of your own, from [`Key::custom`].
     Custom(CustomKey),

@@ -65,11 +65,16 @@ impl FromStr for Switch {
     type Err = ParseError;
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
-        if let Ok(on) = boolean(text) {
-            return Ok(if on { Self::ON } else { Self::OFF });
+        let list = text.to_lowercase();
+        let keys = list.split(',').map(str::trim).filter(|key| !key.is_empty());
+        let (debug, keys): (Vec<_>, Vec<_>) = keys.partition(|&key| key == "debug");
+        let mut switch = if debug.is_empty() { Self::OFF } else { Self::OFF.with(Key::Debug) };
+        if let [only] = keys[..]
+            && let Ok(on) = boolean(only)
+        {
+            return Ok(Self(switch.0 | if on { EVERY } else { 0 }));
         }
-        let mut switch = Self::OFF;
-        for key in text.to_lowercase().split(',').map(str::trim).filter(|key| !key.is_empty()) {
+        for key in keys {
             if let Some((_, bits)) = NAMES.iter().find(|(name, _)| *name == key) {
                 switch.0 |= bits;
             } else if key.contains('.') {
@@ -77,7 +82,8 @@ impl FromStr for Switch {
             } else {
                 let names = NAMES.map(|(name, _)| name).join(", ");
                 let forms = format!(
-                    "on, off, or a comma list of {names}, and keys of your own with a dot (app.join)"
+                    "on or off, each with or without debug, or a comma list of {names}, and keys of \
+                     your own with a dot (app.join)"
                 );
                 return Err(ParseError::new(text, forms));
             }
@@ -97,8 +103,10 @@ impl fmt::Debug for Switch {
 
 impl fmt::Display for Switch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if *self == Self::ON || *self == Self::OFF {
-            return f.pad(if self.0 == 0 { "off" } else { "on" });
+        match (self.without(Key::Debug), self.has(Key::Debug)) {
+            (Self::ON, debug) => return f.pad(if debug { "on,debug" } else { "on" }),
+            (Self::OFF, debug) => return f.pad(if debug { "off,debug" } else { "off" }),
+            _ => {}
         }
         let mut left = self.0;
         let mut keys = Vec::new();
@@ -145,6 +153,15 @@ mod tests {
     fn debug_alone_means_the_default_keys() {
         assert_eq!(parse("debug").0, DEFAULT | Key::Debug.bit());
         assert!(!parse("debug,explicit").has(Key::Launch));
+    }
+
+    #[test]
+    fn debug_combines_with_on_and_off() {
+        for (text, hints) in [("on,debug", Switch::ON), ("off,debug", Switch::OFF)] {
+            assert_eq!(parse(text), hints.with(Key::Debug));
+            assert_eq!(parse(text).to_string(), text);
+        }
+        assert_eq!(parse("Debug, 0"), parse("off,debug"));
     }
 
     #[test]

@@ -25,11 +25,15 @@ pub enum Line {
         bytes: u64,
         #[serde(skip_serializing_if = "Option::is_none")]
         on: Option<Side>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        unwritten: Option<Unwritten>,
     },
     /// A launch or a guard used buffers.
     Launch(Launch),
     /// A buffer was dropped.
     Free { id: u64 },
+    /// Bytes were given up, by `discard` or after their last use.
+    Discard(Moved),
     /// A buffer was named.
     Name { id: u64, name: String },
     /// A buffer was pinned for good, at that source line.
@@ -65,6 +69,14 @@ pub enum Line {
 pub enum Side {
     Host,
     Device,
+}
+
+/// What a new buffer holds that has nothing to load or to write back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Unwritten {
+    Zeros,
+    Unspecified,
 }
 
 /// A manager's settings. It pads buffers to a multiple of `granule`.

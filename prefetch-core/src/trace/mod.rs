@@ -31,6 +31,7 @@ pub use self::error::TraceError;
 pub(crate) use self::file::TraceFile;
 pub(crate) use self::format::Setup;
 pub use self::lines::Lines;
+pub(crate) use self::program::Start;
 pub use self::program::Trace;
 pub(crate) use self::record::Recorder;
 pub use self::replay::Replay;

@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use super::error::{Cause, TraceError};
-use super::format::{Entry, Launch, Line, Moved, Side};
+use super::format::{Entry, Launch, Line, Moved, Side, Unwritten};
 use super::lines::Lines;
 use super::sizes::Sizes;
 use crate::planner::{Access, Span};
@@ -28,9 +28,21 @@ pub struct Trace {
 
 #[derive(Clone)]
 pub(super) enum Event {
-    Alloc { buffer: usize, on_host: bool },
+    Alloc { buffer: usize, start: Start },
     Launch { line: u64, operands: Range<usize> },
+    Discard { buffer: usize, span: Span },
     Free { buffer: usize },
+}
+
+/// Where a new buffer's contents are.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Start {
+    Device,
+    Host,
+    /// They are zeros, which are stored nowhere.
+    Zeros,
+    /// It has none.
+    Empty,
 }
 
 /// One access of a launch, never empty.
@@ -63,7 +75,9 @@ impl Trace {
     /// If reading fails, there is no line, or one is malformed, is longer than 16 MiB, nests deeper than 127
     /// levels, has an unknown or repeated id or a range outside its buffer, or gives a newer version.
     pub fn read(reader: impl BufRead) -> Result<Self, TraceError> {
-        Self::from_lines(Lines::new(reader).only(&["trace", "alloc", "launch", "free", "measure"]))
+        Self::from_lines(
+            Lines::new(reader).only(&["trace", "alloc", "launch", "discard", "free", "measure"]),
+        )
     }
 
     /// As [`read`](Self::read), from [`Lines`] that may have been edited on the way.
@@ -82,8 +96,17 @@ impl Trace {
         for line in lines {
             let (number, line) = line?;
             let added = match line {
-                Line::Alloc { id, bytes, on } => builder.alloc(id, bytes, on == Some(Side::Host)),
+                Line::Alloc { id, bytes, on, unwritten } => {
+                    let start = match (unwritten, on) {
+                        (Some(Unwritten::Zeros), _) => Start::Zeros,
+                        (Some(Unwritten::Unspecified), _) => Start::Empty,
+                        (None, Some(Side::Host)) => Start::Host,
+                        (None, _) => Start::Device,
+                    };
+                    builder.alloc(id, bytes, start)
+                }
                 Line::Launch(launch) => builder.launch(launch, number),
+                Line::Discard(dead) => builder.discard(dead),
                 Line::Free { id } => builder.free(id),
                 Line::Measure(page) => builder.measure(page),
                 _ => Ok(()),
@@ -123,13 +146,13 @@ struct Builder {
 }
 
 impl Builder {
-    fn alloc(&mut self, id: u64, bytes: u64, on_host: bool) -> Result<(), Cause> {
+    fn alloc(&mut self, id: u64, bytes: u64, start: Start) -> Result<(), Cause> {
         let buffer = self.trace.sizes.len();
         if self.buffers.insert(id, Some(buffer)).is_some() {
             return Err(Cause::RepeatedId(id));
         }
         self.trace.sizes.push(bytes as usize);
-        self.trace.events.push(Event::Alloc { buffer, on_host });
+        self.trace.events.push(Event::Alloc { buffer, start });
         self.live_bytes += u128::from(bytes);
         let live_bytes = u64::try_from(self.live_bytes).unwrap_or(u64::MAX);
         self.trace.peak_live_bytes = self.trace.peak_live_bytes.max(live_bytes);
@@ -165,6 +188,15 @@ impl Builder {
         let size = size.ok_or_else(|| Cause::Missing("`size`".into()))?;
         if page.len() > 0 {
             self.trace.compressed.insert(buffer, page, size);
+        }
+        Ok(())
+    }
+
+    fn discard(&mut self, Moved { id, offset, bytes, .. }: Moved) -> Result<(), Cause> {
+        let (offset, bytes) = (Some(offset as usize), Some(bytes as usize));
+        let (buffer, span) = self.resolve(Entry::Part { id, offset, bytes })?;
+        if span.len() > 0 {
+            self.trace.events.push(Event::Discard { buffer, span });
         }
         Ok(())
     }

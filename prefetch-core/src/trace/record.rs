@@ -11,7 +11,8 @@ use slotmap::SecondaryMap;
 
 use super::clock::{Clock, Started, Work, mark};
 use super::file::TraceFile;
-use super::format::{Entry, Held, Launch, Line, Moved, Setup, Side, Transfer};
+use super::format::{Entry, Held, Launch, Line, Moved, Setup, Side, Transfer, Unwritten};
+use super::program::Start;
 use crate::driver::Toward;
 use crate::planner::{Access, Action, BufferId, Move, Span, Use};
 use crate::{Result, Stats};
@@ -70,14 +71,19 @@ impl Recorder {
         });
     }
 
-    pub fn alloc(&self, buffer: BufferId, on_host: bool) {
+    pub fn alloc(&self, buffer: BufferId, start: Start) {
         self.edit(|state, file| {
             let Buffer { id, bytes, has_alloc } = &mut state.buffers[buffer];
             *has_alloc = true;
             file.write(&Line::Alloc {
                 id: *id,
                 bytes: *bytes as u64,
-                on: on_host.then_some(Side::Host),
+                on: (start == Start::Host).then_some(Side::Host),
+                unwritten: match start {
+                    Start::Zeros => Some(Unwritten::Zeros),
+                    Start::Empty => Some(Unwritten::Unspecified),
+                    Start::Device | Start::Host => None,
+                },
             });
         });
     }

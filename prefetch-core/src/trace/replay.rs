@@ -1,18 +1,18 @@
 //! Runs the planner over a trace as a manager would, with no device and no data.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 
 use serde::Serialize;
 use slotmap::SecondaryMap;
 
 use super::error::{Cause, TraceError};
-use super::program::{Event, Operand, Trace};
+use super::program::{Event, Operand, Start, Trace};
 use super::sizes::Sizes;
 use crate::planner::policy::clairvoyant;
 use crate::planner::{
-    Access, Action, BufferId, Check, Compress, Findings, Move, Mover, PerUse, Planner, Refusal,
-    Span, Use,
+    Access, Action, BufferId, Check, Compress, Findings, Move, Mover, Original, PerUse, Planner,
+    Refusal, Span, Use,
 };
 use crate::{Compression, Policy};
 
@@ -63,9 +63,10 @@ impl Trace {
             Some(page_bytes) => (Compression::Auto.under(policy), page_bytes.max(least)),
             None => (Compression::Off, usize::MAX),
         };
-        let (planner, (indices, compressed)) =
+        let (planner, (indices, compressed, zeros, written)) =
             (planner.with_compression(compression), Default::default());
-        let mover = Nowhere { sizes: &self.compressed, page_bytes, indices, compressed };
+        let mover =
+            Nowhere { sizes: &self.compressed, page_bytes, indices, compressed, zeros, written };
         let mut player = Player { trace: self, budget, planner, mover, ids: Vec::new(), missed: 0 };
         if policy == Policy::Planned {
             player.declare_everything();
@@ -73,7 +74,8 @@ impl Trace {
         let last = self.events.iter().rposition(|event| matches!(event, Event::Launch { .. }));
         for (index, event) in self.events.iter().enumerate() {
             match *event {
-                Event::Alloc { buffer, on_host } => player.alloc(buffer, on_host),
+                Event::Alloc { buffer, start } => player.alloc(buffer, start),
+                Event::Discard { buffer, span } => player.discard(buffer, span),
                 Event::Free { buffer } => player.free(buffer),
                 Event::Launch { line, ref operands } => player
                     .launch(&self.operands[operands.clone()], Some(index) == last)
@@ -113,7 +115,7 @@ impl Player<'_> {
             let start = uses.len();
             match *event {
                 // An allocation takes room too, so it is a step.
-                Event::Alloc { buffer, on_host: false } if self.can_be_resident(buffer) => {
+                Event::Alloc { buffer, start: Start::Device } if self.can_be_resident(buffer) => {
                     uses.push(self.planner.whole_use(self.ids[buffer], Access::Overwrite));
                 }
                 Event::Launch { ref operands, .. } => {
@@ -126,18 +128,34 @@ impl Player<'_> {
         self.planner.declare(steps.into_iter().map(|step| &uses[step]));
     }
 
-    fn alloc(&mut self, buffer: usize, on_host: bool) {
+    fn alloc(&mut self, buffer: usize, start: Start) {
         if buffer == self.ids.len() {
             self.ids.push(self.planner.create(self.trace.sizes[buffer]));
         }
-        self.mover.indices.insert(self.ids[buffer], buffer);
-        if on_host || !self.can_be_resident(buffer) {
-            return self.planner.start_on_host(self.ids[buffer]);
+        let id = self.ids[buffer];
+        self.mover.indices.insert(id, buffer);
+        match start {
+            Start::Device if self.can_be_resident(buffer) => self.fill_on_device(id),
+            Start::Device | Start::Host => self.planner.start_on_host(id),
+            Start::Zeros => {
+                self.mover.zeros.insert(id);
+                self.planner.start_on_host(id);
+                let Ok(()) = self.planner.populate(id, &mut self.mover);
+            }
+            Start::Empty => {}
         }
-        let placed = self.planner.start_on_device(self.ids[buffer], &mut self.mover);
+    }
+
+    fn fill_on_device(&mut self, id: BufferId) {
+        let placed = self.planner.start_on_device(id, &mut self.mover);
         let (fill, block) = placed.expect("it fits the budget, and nothing is pinned");
         let Ok(()) = self.planner.commit(fill, block, &mut self.mover);
         let Ok(()) = self.planner.unpin(fill, block, &mut self.mover);
+    }
+
+    fn discard(&mut self, buffer: usize, span: Span) {
+        let dead = Use { buffer: self.ids[buffer], span, access: Access::Write };
+        let Ok(_) = self.planner.discard(dead, &mut self.mover);
     }
 
     fn free(&mut self, buffer: usize) {
@@ -182,18 +200,33 @@ struct Nowhere<'a> {
     indices: SecondaryMap<BufferId, usize>,
     /// The size of each saved page that is compressed.
     compressed: BTreeMap<(BufferId, usize), usize>,
+    /// The buffers that began as zeros, and the pages that have been stored since.
+    zeros: BTreeSet<BufferId>,
+    written: BTreeSet<(BufferId, usize)>,
+}
+
+impl Nowhere<'_> {
+    fn page_of(&self, buffer: BufferId, span: Span) -> (BufferId, usize) {
+        (buffer, span.start - span.start % self.page_bytes)
+    }
 }
 
 impl Mover<Infallible> for Nowhere<'_> {
     fn apply(&mut self, Move { action, buffer, span, .. }: Move) -> Result<(), Infallible> {
         if action == Action::WriteBack {
-            self.compressed.remove(&(buffer, span.start - span.start % self.page_bytes));
+            self.compressed.remove(&self.page_of(buffer, span));
+            self.written.insert(self.page_of(buffer, span));
         }
         Ok(())
     }
 
     fn page_bytes(&self) -> usize {
         self.page_bytes
+    }
+
+    fn original(&self, buffer: BufferId, span: Span) -> Option<Original> {
+        let is_unwritten = !self.written.contains(&self.page_of(buffer, span));
+        (self.zeros.contains(&buffer) && is_unwritten).then_some(Original::Zeros)
     }
 
     fn check(&mut self, check: &Check) -> Result<Findings, Infallible> {
@@ -203,6 +236,7 @@ impl Mover<Infallible> for Nowhere<'_> {
 
     fn compress(&mut self, step: Compress) -> Result<bool, Infallible> {
         self.compressed.insert((step.buffer, step.page.start), step.size);
+        self.written.insert((step.buffer, step.page.start));
         Ok(true)
     }
 

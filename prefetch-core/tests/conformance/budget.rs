@@ -112,10 +112,14 @@ fn padding_is_counted() {
 
 #[test]
 fn a_launch_over_the_budget_says_what_to_change_and_loses_nothing() {
-    oversubscribed(BYTES, |rig| {
-        let (mut sums, terms) = (rig.column(1)?, rig.column(2)?);
-        let parts =
-            ["`add` needs 128.0 KiB", "budget is 64.0 KiB", "chunks", "CUDF_SPILL_DEVICE_LIMIT"];
+    run(&[Memory::Spill], BYTES, |rig| {
+        let (mut sums, terms) = (rig.column(1)?.with_name("sums"), rig.column(2)?);
+        let parts = [
+            "`add` needs 128.0 KiB",
+            "budget is 64.0 KiB: it takes 64.0 KiB of `sums`, an unnamed column of 64.0 KiB;",
+            "chunks",
+            "CUDF_SPILL_DEVICE_LIMIT",
+        ];
         assert_fails(rig.add(&rig.stream, sums.view_mut(), terms.view()), &parts);
         rig.add(&rig.stream, sums.slice_mut(..2), terms.slice(..2))?;
         assert_eq!(sums.slice(..3).to_vec(&rig.stream)?, [3, 5, 3]);

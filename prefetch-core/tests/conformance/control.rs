@@ -89,7 +89,7 @@ fn an_adopted_slice_is_a_column_like_any_other() {
 
 #[test]
 fn a_slice_that_cannot_be_adopted_comes_back() {
-    on_each_memory(BYTES / 2, |rig| {
+    run(&[Memory::Spill, Memory::Device], BYTES / 2, |rig| {
         let slice = rig.stream.clone_htod(&count_from(5, ROWS))?;
         let (error, slice) = Column::adopt(&rig.manager, slice).unwrap_err().into_parts();
         assert!(error.to_string().contains("budget"), "{error}");

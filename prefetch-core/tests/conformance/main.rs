@@ -13,10 +13,13 @@ mod guards;
 mod hints;
 mod launch_sites;
 mod model;
+mod pointers;
 #[path = "../rig/mod.rs"]
 mod rig;
 mod room;
+mod stencils;
 mod streams;
 mod threads;
 mod tiers;
 mod undeclared_writes;
+mod unwritten;

@@ -13,6 +13,7 @@ use prefetch_core::{
     Column, Compression, DataPrefetch, Error, ManagerBuilder, Memory, Policy, Result, Tier,
     WriteBack,
 };
+use tempfile::NamedTempFile;
 
 use crate::rig::{Change, Rig, count_from, lenient, on_gpu, plus, run_leniently};
 
@@ -24,6 +25,7 @@ const MOST_ROWS: usize = 4000;
 struct Twin {
     column: Column<u32>,
     values: Vec<u32>,
+    _file: Option<NamedTempFile>,
 }
 
 impl Twin {
@@ -34,13 +36,23 @@ impl Twin {
         // They compress well, fairly, or not at all.
         let noise = [0, 0xFFF, u32::MAX][rng.usize(..3)];
         values.iter_mut().for_each(|value| *value ^= rng.u32(..) & noise);
-        Ok(match rng.u8(..3) {
-            0 => Self { column: Column::zeros(&rig.manager, stream, len)?, values: vec![0; len] },
-            1 if len <= MOST_ROWS => {
-                Self { column: Column::adopt(&rig.manager, stream.clone_htod(&values)?)?, values }
+        let (manager, mut file) = (&rig.manager, None);
+        let column = match rng.u8(..16) {
+            0..5 => {
+                values.fill(0);
+                Column::zeros(manager, stream, len)?
             }
-            _ => Self { column: Column::from_slice(&rig.manager, stream, &values)?, values },
-        })
+            5..10 if len <= MOST_ROWS => Column::adopt(manager, stream.clone_htod(&values)?)?,
+            10..13 => {
+                let file = file.insert(NamedTempFile::new().unwrap());
+                std::fs::write(&file, bytemuck::cast_slice(&values)).unwrap();
+                // A file that is new would be waited for.
+                file.as_file().set_modified(std::time::UNIX_EPOCH).unwrap();
+                Column::from_file(manager, stream, file, 0, len)?
+            }
+            _ => Column::from_slice(manager, stream, &values)?,
+        };
+        Ok(Self { column, values, _file: file })
     }
 
     fn some_rows(&self, len: usize, rng: &mut Rng) -> Range<usize> {
@@ -70,7 +82,7 @@ impl Player<'_> {
         let (rows, other_rows) = (a.some_rows(len, rng), b.some_rows(len, rng));
         let tier = [Tier::Device, Tier::Host, Tier::Disk][rng.usize(..3)];
         let (source, terms) = (b.column.slice(other_rows.clone()), &b.values[other_rows]);
-        match rng.u8(..18) {
+        match rng.u8(..20) {
             0..=3 => {
                 rig.add(stream, a.column.slice_mut(rows.clone()), source)?;
                 let sums = plus(&a.values[rows.clone()], terms);
@@ -116,6 +128,17 @@ impl Player<'_> {
                 }
                 change.apply(&mut a.values[rows]);
                 join(streams)?;
+            }
+            15 => {
+                let mut dead = a.column.slice_mut(rows.clone());
+                if rng.bool() {
+                    dead.discard()?;
+                } else {
+                    let last = dead.reborrow().last_use().data_prefetch(stream)?;
+                    assert!(len == 0 || stream.clone_dtoh(&last)? == a.values[rows.clone()]);
+                }
+                rig.fill(&streams[rng.usize(..3)], dead, 7)?;
+                a.values[rows].copy_from_slice(&count_from(7, len));
             }
             _ => assert!(a.column.slice(rows.clone()).to_vec(stream)? == a.values[rows]),
         }

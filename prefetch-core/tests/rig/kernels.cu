@@ -65,3 +65,36 @@ extern "C" __global__ void set_bits(unsigned char *bits, unsigned bit_offset, un
     if (ROW > 0) return;
     for (unsigned bit = bit_offset; bit < bit_offset + n; bit++) bits[bit / 8] |= 1 << bit % 8;
 }
+
+// Each row becomes the sum of itself and the rows `halo` before and after it, where there are any.
+extern "C" __global__ void sum_neighbours(const unsigned *before, unsigned before_rows, const unsigned *rows,
+                                          const unsigned *after, unsigned after_rows, unsigned *out,
+                                          unsigned halo, unsigned n) {
+    if (ROW >= n) return;
+    unsigned sum = rows[ROW];
+    if (ROW >= halo) sum += rows[ROW - halo];
+    else if (ROW + before_rows >= halo) sum += before[ROW + before_rows - halo];
+    if (ROW + halo < n) sum += rows[ROW + halo];
+    else if (ROW + halo - n < after_rows) sum += after[ROW + halo - n];
+    out[ROW] = sum;
+}
+
+// Adds each of `count` columns to the column at the same place in `sums`.
+extern "C" __global__ void add_batched(unsigned *const *sums, const unsigned *const *terms, unsigned count,
+                                       unsigned n) {
+    for (unsigned i = 0; i < count && ROW < n; i++) sums[i][ROW] += terms[i][ROW];
+}
+
+struct Scaled {
+    unsigned char factor;
+    const unsigned *rows;
+    unsigned short addend;
+};
+
+extern "C" __global__ void add_scaled(unsigned *sums, Scaled first, const Scaled *rest, unsigned count,
+                                      unsigned n) {
+    for (unsigned i = 0; i <= count && ROW < n; i++) {
+        Scaled term = i < count ? rest[i] : first;
+        sums[ROW] += (term.rows ? term.rows[ROW] * term.factor : 0) + term.addend;
+    }
+}

@@ -4,6 +4,14 @@
 #[path = "../../examples/kmeans.rs"]
 mod kmeans;
 
+#[expect(dead_code, reason = "as above")]
+#[path = "../../examples/inference.rs"]
+mod inference;
+
+#[expect(dead_code, reason = "as above")]
+#[path = "../../examples/stencil.rs"]
+mod stencil;
+
 /// `cargo test` compiles the example. It is no doctest, because where there is a GPU it needs NVRTC.
 #[test]
 fn the_readmes_first_program_is_the_saxpy_example() {

@@ -65,7 +65,8 @@ fn a_users_own_capture_leaves_the_columns_of_its_stream_free_to_spill_afterwards
     let pageable = Limiting::new(Pinned::new(), 0);
     let rig = roomy(Memory::Spill, |builder| builder.resource(pageable));
     let other = rig.context.new_stream()?;
-    let column = Column::<u32>::zeros(&rig.manager, &rig.stream, ROWS)?;
+    let mut column = Column::<u32>::zeros(&rig.manager, &rig.stream, ROWS)?;
+    column.fill_zero(&rig.stream)?;
 
     rig.stream.begin_capture(CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED)?;
     assert!(column.to_vec(&other).is_err());

@@ -152,3 +152,27 @@ fn a_pools_freed_block_is_discarded_so_that_its_dead_pages_are_never_copied() ->
     }
     Ok(())
 }
+
+#[test]
+fn a_launch_of_more_than_the_budget_prefetches_what_fits_and_faults_the_rest() -> Result<()> {
+    let rig = crate::roomy(Memory::Managed, |builder| builder.budget(BYTES));
+    let (mut sums, terms) = (rig.column(1)?, rig.column(2)?);
+    rig.manager.move_to((&sums, &terms), prefetch_core::Tier::Host)?;
+    rig.context.synchronize()?;
+    let before = rig.simulator().counters().faulted_bytes;
+    rig.add(&rig.stream, sums.view_mut(), terms.view())?;
+    rig.context.synchronize()?;
+    let faulted = (rig.simulator().counters().faulted_bytes - before) as usize;
+    assert!((BYTES..=BYTES * 3 / 2).contains(&faulted), "{faulted}");
+
+    rig.manager.discard(&mut sums)?;
+    let (from, mut to) =
+        prefetch_core::DataPrefetch::data_prefetch((&terms, sums.overwrite()), &rig.stream)?;
+    rig.stream.memcpy_dtod(&from, &mut to)?;
+    drop((from, to));
+    rig.add(&rig.stream, sums.view_mut(), terms.view())?;
+    assert!(sums.to_vec(&rig.stream)?.into_iter().eq((2..).take(ROWS).map(|it| 2 * it)));
+    drop((sums, terms));
+    rig.finish();
+    Ok(())
+}

@@ -36,6 +36,7 @@ fn a_launch_that_needs_more_than_was_resident_when_the_gpu_ran_out_still_gets_it
     let _others = rig.stream.alloc_zeros::<u8>(10 * BYTES)?;
     let zeros = |columns| Column::<u32>::zeros(&rig.manager, &rig.stream, columns * ROWS);
     let (small, large) = (zeros(6)?, zeros(8)?);
+    drop(large.data_prefetch(&rig.stream)?);
     assert_eq!(rig.manager.tier_of(&small)?, Tier::Host);
     assert_eq!(rig.manager.tier_of(&large)?, Tier::Device);
     Ok(())

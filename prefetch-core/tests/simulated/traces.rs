@@ -16,7 +16,7 @@ fn allocations_launches_and_frees_are_recorded() -> Result<()> {
     drop(terms);
     let expected = r#"{"op":"trace","version":1}
 {"op":"alloc","id":1,"bytes":65536,"on":"host"}
-{"op":"alloc","id":2,"bytes":8}
+{"op":"alloc","id":2,"bytes":8,"unwritten":"zeros"}
 {"op":"launch","site":"add","read":[{"id":1,"offset":4,"bytes":8}],"write":[2]}
 {"op":"launch","site":"fill","overwrite":[2]}
 {"op":"free","id":1}"#;

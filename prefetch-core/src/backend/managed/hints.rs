@@ -9,6 +9,7 @@ use cudarc::driver::{CudaStream, DriverError};
 use super::read_mostly::ReadMostly;
 use super::source::ManagedMemory;
 use crate::backend::Hint;
+use crate::backend::log::Log;
 use crate::driver::{self, Toward};
 use crate::order::{Fence, Hazards, StreamKey, Waits};
 use crate::planner::{Access, BufferId, PerUse, Span};
@@ -23,7 +24,6 @@ pub unsafe fn prefetch_merged(
     ranges: impl Iterator<Item = (BufferId, CUdeviceptr, usize)>,
     toward: Toward,
     stream: &CudaStream,
-    hint: Hint,
 ) -> Result<(), DriverError> {
     let mut ranges: PerUse<_> = ranges
         .map(|(buffer, start, bytes)| (buffer, start..start + bytes as CUdeviceptr))
@@ -37,9 +37,6 @@ pub unsafe fn prefetch_merged(
         joins
     });
     let ranges: PerUse<Range<_>> = ranges.into_iter().map(|(_, range)| range).collect();
-    for range in &ranges {
-        hint.log((range.end - range.start) as usize, toward);
-    }
     // SAFETY: the caller vouches for every byte of each union.
     unsafe { driver::prefetch_all(&ranges, toward, stream) }
 }
@@ -69,6 +66,7 @@ pub struct Hints {
     pub evictions: Vec<Piece>,
     pub loads: Vec<Piece>,
     pub done: Arc<Fence>,
+    pub log: Log,
 }
 
 impl Hints {
@@ -81,6 +79,7 @@ impl Hints {
             evictions: Vec::new(),
             loads: Vec::new(),
             done,
+            log: Log::default(),
         }
     }
 
@@ -96,10 +95,11 @@ impl Hints {
             {
                 let ranges = pieces.iter().map(Piece::range);
                 // SAFETY: each lies in memory that waits for this stream before it is freed.
-                let queue = || unsafe { prefetch_merged(ranges, toward, &self.stream, hint) };
+                let queue = || unsafe { prefetch_merged(ranges, toward, &self.stream) };
                 let bytes = pieces.iter().map(|piece| piece.span.len()).sum();
                 Recorder::transfer(recorder, (toward, bytes, false), &self.stream, queue)?;
             }
+            self.log.print(hint);
         }
         self.done.fulfil(self.stream.record_event(None)?);
         Ok(())

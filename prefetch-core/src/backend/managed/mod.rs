@@ -14,6 +14,7 @@ use slotmap::SecondaryMap;
 use self::hints::{Discard, Hints, Piece, prefetch_merged};
 use self::read_mostly::ReadMostly;
 use self::source::{ManagedMemory, Source};
+use super::log::{Event, Log};
 use super::{Backend, Contents, Deferred, Hint, OnDevice, Options, Stall};
 use crate::driver::{self, Toward};
 use crate::label::Label;
@@ -38,8 +39,8 @@ pub struct Managed {
     written_back: Option<BufferId>,
 }
 
-#[derive(Default)]
 struct Buffer {
+    label: Arc<Label>,
     /// Allocating may block, so this is set without the lock, before the buffer is used.
     memory: Arc<OnceCell<Arc<ManagedMemory>>>,
     hazards: Hazards,
@@ -86,6 +87,7 @@ impl Managed {
         let is_whole = span.len() == memory.bytes;
         if action == Action::Load {
             let read_mostly = buffer.read_mostly.clone().filter(|_| is_whole);
+            batch.log.add(Event::Load, &buffer.label, span.len());
             batch.loads.push(Piece { buffer: id, memory, span, read_mostly });
         } else if action == Action::Evict {
             // Pages that left before a queued kernel ran would fault back in.
@@ -97,6 +99,7 @@ impl Managed {
                 let fresh = || ReadMostly::new(memory.clone(), self.stream.clone()).into();
                 buffer.read_mostly = Some(read_mostly.clone().unwrap_or_else(fresh));
             }
+            batch.log.add(Event::Evict, &buffer.label, span.len());
             batch.evictions.push(Piece { buffer: id, memory, span, read_mostly });
         }
         // The buffer's next kernel waits for its pages, or for the room that is made for them.
@@ -124,7 +127,9 @@ impl Mover<Stall> for Managed {
 
 impl Backend for Managed {
     fn add(&mut self, id: BufferId, label: &Arc<Label>) -> Deferred<'static> {
-        let buffer = Buffer::default();
+        let (memory, hazards, read_mostly, is_shared, discarded) = Default::default();
+        let buffer =
+            Buffer { label: label.clone(), memory, hazards, read_mostly, is_shared, discarded };
         let (source, slot, bytes) = (self.source.clone(), buffer.memory.clone(), label.bytes);
         self.buffers.insert(id, buffer);
         if bytes == 0 {
@@ -210,8 +215,10 @@ impl Backend for Managed {
         hint: Hint,
     ) -> Result<Deferred<'a>> {
         let (mut discards, mut ended, mut ranges) = (Vec::new(), Vec::new(), PerUse::new());
+        let mut log = Log::default();
         for &Use { buffer: id, span, access } in uses {
             let buffer = &mut self.buffers[id];
+            log.add(Event::Prefetch, &buffer.label, span.len());
             // The old values of a write-only view are dead, so its pages can move with no copy.
             let is_dead = access == Access::Overwrite && span.len() >= LEAST_SAVING;
             if is_dead
@@ -233,8 +240,9 @@ impl Backend for Managed {
                 unsafe { discard.issue() }?.delay(stream)?;
             }
             drop(ended);
+            log.print(hint);
             // SAFETY: the ranges are pinned, and their uses will be noted on this stream.
-            Ok(unsafe { prefetch_merged(ranges.into_iter(), Toward::Device, stream, hint) }?)
+            Ok(unsafe { prefetch_merged(ranges.into_iter(), Toward::Device, stream) }?)
         }))
     }
 

@@ -138,8 +138,8 @@ impl Checker {
     ) -> Result<Findings, Stall> {
         if !check.measured.is_empty() {
             self.has_codec.get().ok_or(Need::Codec)?;
-            host.require_readback()?;
         }
+        host.require_readback()?;
         let sizes = check.measured.iter().map(|page| page.len()).collect();
         // With no pinned memory at all the GPU cannot report, so any of it may have changed.
         let Some(readback) = host.readback() else {

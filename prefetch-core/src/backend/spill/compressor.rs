@@ -40,6 +40,9 @@ impl Compressor<'_> {
             return Err(error);
         }
         self.replace(buffer, page, storage, size);
+        if step.is_changed {
+            self.host.forget_original(buffer, page);
+        }
         self.host.set_checksum(buffer, page, measure.reports.clone());
         if let Some(recorder) = self.recorder {
             let line = if target == Target::Host { Line::WriteBack } else { Line::Compress };

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use cudarc::driver::sys::CUdeviceptr;
-use cudarc::driver::{CudaContext, CudaStream, DriverError};
+use cudarc::driver::{CudaContext, CudaStream, DriverError, result};
 
 use super::Need;
 use super::host::PageInMemory;
@@ -107,6 +107,20 @@ impl Link {
         device.hazards.supersede(&fence);
         page.hazards.note(&fence, on_page);
         Ok(outcome?)
+    }
+
+    /// Queues the zeroing of `span`, after the uses that it conflicts with.
+    pub fn zero(&mut self, device: OnDevice<'_>, span: Span) -> Result<(), DriverError> {
+        let (route, mut waits) = (Route::OnDevice, Waits::default());
+        device.hazards.conflicts(self.key(route), Access::Write, &mut waits)?;
+        let address = device.base.wrapping_add(span.start as CUdeviceptr);
+        // SAFETY: the span lies in the block, whose hazards keep it alive and exclusive.
+        let zero = |stream: &CudaStream| unsafe {
+            result::memset_d8_async(address, 0, span.len(), stream.cu_stream())
+        };
+        let Queued { fence, outcome } = self.queue(route, (0, false), &waits, zero)?;
+        device.hazards.supersede(&fence);
+        outcome
     }
 
     /// The fence that the next work on a route will be under.

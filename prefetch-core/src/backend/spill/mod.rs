@@ -40,12 +40,14 @@ use self::idle::Watch;
 pub use self::idle::release_unused_memory;
 use self::link::Link;
 use self::mirrors::Mirrors;
+use super::log::{Event, Log};
 use super::{Backend, Contents, Deferred, Hint, Need, OnDevice, Options, Stall, Tier};
 use crate::driver::{Toward, simulator};
+use crate::file_range::FileRange;
 use crate::label::Label;
 use crate::planner::{
-    Action, BlockId, BufferId, Check, Compress, Findings, Mirror, Move, Mover, PerUse, SavedCopies,
-    Span, Use,
+    Action, BlockId, BufferId, Check, Compress, Findings, Mirror, Move, Mover, Original, PerUse,
+    SavedCopies, Span, Target, Use,
 };
 use crate::trace::Recorder;
 use crate::trace::format::Line;
@@ -65,8 +67,8 @@ pub struct Spill {
     link: Link,
     checker: Checker,
     mirrors: Mirrors,
-    /// What the current batch has loaded, if there is a batch.
-    batch: Option<usize>,
+    /// What the current batch has done, if there is a batch.
+    batch: Option<Log>,
 }
 
 impl Spill {
@@ -106,9 +108,13 @@ impl Spill {
         self.link.copy(toward, self.blocks[step.block].on_device(), step.span, page)
     }
 
+    fn log(&mut self, event: Event, buffer: BufferId, span: Span) {
+        self.batch.get_or_insert_default().add(event, self.host.label(buffer), span.len());
+    }
+
     /// Whatever it is asked for is part of a batch.
     fn compressor(&mut self) -> Compressor<'_> {
-        self.batch.get_or_insert(0);
+        self.batch.get_or_insert_default();
         let Self { kernels, blocks, device, host, link, recorder, .. } = self;
         Compressor { kernels, blocks, device, host, link, recorder: recorder.as_deref() }
     }
@@ -123,7 +129,7 @@ impl Mover<Stall> for Spill {
         let Move { action, buffer, block: id, span } = step;
         // Freeing memory leaves nothing to finish.
         if action != Action::Release {
-            self.batch.get_or_insert(0);
+            self.batch.get_or_insert_default();
         }
         match action {
             Action::Allocate { bytes, free } => {
@@ -133,22 +139,29 @@ impl Mover<Stall> for Spill {
                 self.blocks.insert(id, Block::new(memory, span));
                 self.host.note_allocated(buffer, span);
             }
+            Action::Load if self.original(buffer, span) == Some(Original::Zeros) => {
+                return Ok(self.link.zero(self.blocks[id].on_device(), span)?);
+            }
             Action::Load if self.host.compressed(buffer, span).is_some() => {
                 return self.decompress(&mut PerUse::from_iter([step]));
             }
             Action::Load => {
                 self.transfer(Toward::Device, step)?;
-                self.batch = self.batch.map(|loaded| loaded + span.len());
+                self.log(Event::Load, buffer, span);
             }
             Action::Gather { from } => {
                 self.mirrors.gather(pair(&mut self.blocks, [from, id]), span)?
             }
-            Action::WriteBack => self.transfer(Toward::Host, step)?,
+            Action::WriteBack => {
+                self.transfer(Toward::Host, step)?;
+                self.log(Event::WriteBack, buffer, span);
+            }
             Action::Evict | Action::Release => {
                 self.device.give_back(self.blocks.remove(id).expect("it is resident").memory);
                 self.checker.forget(id);
                 if action == Action::Evict {
                     self.host.note_evicted(buffer, span);
+                    self.log(Event::Evict, buffer, span);
                 }
             }
         }
@@ -160,6 +173,10 @@ impl Mover<Stall> for Spill {
 
     fn page_bytes(&self) -> usize {
         self.host.page_bytes()
+    }
+
+    fn original(&self, buffer: BufferId, span: Span) -> Option<Original> {
+        self.host.original(buffer, span)
     }
 
     fn read_ahead(&mut self, buffer: BufferId, span: Span) -> bool {
@@ -187,7 +204,13 @@ impl Mover<Stall> for Spill {
 
     fn compress(&mut self, step: Compress) -> Result<bool, Stall> {
         let measure = self.checker.measure(step.block, step.page).expect("the page was measured");
-        self.compressor().compress(step, &measure)
+        let is_compressed = self.compressor().compress(step, &measure)?;
+        if is_compressed {
+            let event =
+                if step.target == Target::Host { Event::WriteBack } else { Event::Compress };
+            self.log(event, step.buffer, step.page);
+        }
+        Ok(is_compressed)
     }
 
     fn compressed_size(&self, buffer: BufferId, page: Span) -> Option<usize> {
@@ -196,13 +219,17 @@ impl Mover<Stall> for Spill {
 
     fn decompress(&mut self, loads: &mut PerUse<Move>) -> Result<(), Stall> {
         self.compressor().decompress(loads)?;
-        let loaded: usize = loads.iter().map(|load| load.span.len()).sum();
-        self.batch = self.batch.map(|before| before + loaded);
+        for &mut Move { buffer, span, .. } in loads {
+            let is_on_device = self.host.compressed(buffer, span).is_some_and(|it| it.is_on_device);
+            self.log(if is_on_device { Event::Decompress } else { Event::Load }, buffer, span);
+        }
         Ok(())
     }
 
     fn spill_compressed(&mut self, buffer: BufferId, page: Span) -> Result<(), Stall> {
-        self.compressor().spill(buffer, page)
+        self.compressor().spill(buffer, page)?;
+        self.log(Event::WriteBack, buffer, page);
+        Ok(())
     }
 
     fn drop_compressed(&mut self, buffer: BufferId, page: Span) {
@@ -286,6 +313,10 @@ impl Backend for Spill {
         self.host.end_fill(buffer, page);
     }
 
+    fn start_as_original(&mut self, buffer: BufferId, file: Option<&FileRange>) {
+        self.host.start_as_original(buffer, file);
+    }
+
     fn prepare_read(&mut self, buffer: BufferId, span: Span) -> Result<(), Stall> {
         self.host.require_packed(buffer, span)
     }
@@ -332,14 +363,14 @@ impl Backend for Spill {
         saved: &mut dyn SavedCopies,
         hint: Hint,
     ) -> Result<Option<Deferred<'static>>> {
-        let Some(loaded) = self.batch.take() else { return Ok(None) };
+        let Some(log) = self.batch.take() else { return Ok(None) };
         self.link.end_batch()?;
         self.host.maintain(saved);
-        let log = move || {
-            hint.log(loaded, Toward::Device);
+        let print = move || {
+            log.print(hint);
             Ok(())
         };
-        Ok(Some(if hint.is_logged { Deferred::new(log) } else { Deferred::NOTHING }))
+        Ok(Some(if hint.is_logged { Deferred::new(print) } else { Deferred::NOTHING }))
     }
 
     fn check_placeable(&self, uses: &[Use], tier: Tier) -> Result<()> {

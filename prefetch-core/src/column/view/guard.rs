@@ -46,7 +46,8 @@ pub struct Guard<'a, T, M = Read> {
 pub type GuardMut<'a, T> = Guard<'a, T, Write>;
 
 impl<'a, T: DataType, M: Mode> Guard<'a, T, M> {
-    pub(super) fn new(view: View<'a, T, M>, hold: Hold) -> Self {
+    pub(super) fn new(view: View<'a, T, M>, mut hold: Hold) -> Self {
+        hold.dead.extend(view.region.dead());
         Self { view, hold }
     }
 

@@ -66,9 +66,9 @@ impl<'a, T: DataType, M: Mode> View<'a, T, M> {
         self.region.manager()
     }
 
-    /// The same rows, read-only.
+    /// The same rows, read-only. Using the result is never their [last use](View::last_use).
     pub fn view(&self) -> View<'_, T> {
-        View::new(self.region)
+        View::new(self.region.dying(0))
     }
 
     /// The same view for a shorter time, so that a mutable one can be used again afterwards.
@@ -181,7 +181,41 @@ impl<'a, T: DataType> ViewMut<'a, T> {
     }
 }
 
+impl<'a, T: Element + AnyBitPattern> ViewMut<'a, T> {
+    /// Makes it a read-only view whose values are dead once a launch or a guard has had it. They are
+    /// then [discarded](Self::discard), so they are never written back.
+    ///
+    /// # Examples
+    /// ```
+    /// use prefetch_core::{Column, DataPrefetch};
+    ///
+    /// # let sim = prefetch_sim::Simulator::new().unwrap();
+    /// # let (ctx, stream) = (sim.context(), sim.context().new_stream()?);
+    /// # let manager = prefetch_core::Manager::builder(&ctx).budget(1 << 20).build()?;
+    /// let mut old = Column::from_slice(&manager, &stream, &[1u8; 512])?;
+    /// let mut new = Column::<u8>::zeros(&manager, &stream, 512)?;
+    /// let (from, mut to) = (old.last_use(), new.overwrite()).data_prefetch(&stream)?;
+    /// stream.memcpy_dtod(&from, &mut to)?;
+    /// drop((from, to));
+    /// assert_eq!(manager.stats().device_bytes, 512);
+    /// # sim.check().unwrap();
+    /// # Ok::<(), prefetch_core::Error>(())
+    /// ```
+    pub fn last_use(self) -> View<'a, T> {
+        View::new(self.region.dying(self.len()))
+    }
+}
+
 impl<T: Element + AnyBitPattern, M: Writable> View<'_, T, M> {
+    /// As [`Manager::discard`], for these rows alone. Rows that a guard or a graph pins keep their values.
+    ///
+    /// # Errors
+    /// If the driver fails.
+    pub fn discard(&mut self) -> Result<()> {
+        let dead = self.region.dying(self.len()).dead();
+        self.manager().try_lock()?.discard(dead.as_slice())
+    }
+
     /// Sets every value to zero, in the order of `stream`, without loading the old ones.
     ///
     /// # Errors
@@ -208,7 +242,7 @@ impl<T: Element + Pod, M: Mode> View<'_, T, M> {
     /// except that it may be moved.
     #[track_caller]
     pub unsafe fn detach(self, stream: &Arc<CudaStream>) -> Result<ByteGuard<(), M>> {
-        ByteGuard::of(self.region.data().bytes(), stream)
+        Ok(ByteGuard::of(self.region.data().bytes(), stream)?.discarding(self.region.dead()))
     }
 }
 

@@ -266,6 +266,8 @@ for_tuples!(tuple);
 pub(crate) struct Uses<'a> {
     pub manager: Option<&'a Manager>,
     pub list: PerUse<Use>,
+    /// The part of them that is dead afterwards.
+    pub dead: Vec<Use>,
 }
 
 impl<'a> Uses<'a> {
@@ -282,6 +284,9 @@ impl<'a> Uses<'a> {
         check_same(site, self.manager.get_or_insert(manager), manager)?;
         region.prepare()?;
         region.visit(access, &mut |used| self.list.push(used));
+        if let Some(dead) = region.dead() {
+            self.dead.push(dead);
+        }
         Ok(())
     }
 }

@@ -2,8 +2,8 @@
 
 use super::{Page, SPEEDUP};
 use crate::planner::{
-    Action, BlockId, BufferId, Check, Compress, Destination, Move, Mover, PerUse, Planner,
-    SavedCopies, Span, Target, Use,
+    Action, BlockId, BufferId, Check, Compress, Destination, Move, Mover, Original, PerUse,
+    Planner, SavedCopies, Span, Target, Use,
 };
 
 /// A page of fewer granules has too little to gain.
@@ -27,8 +27,14 @@ impl Planner {
                 return self.compressing.verdicts.is_sampled(self.blocks[id].version);
             }
             // One that is compressed in host memory comes to the device by being compressed again.
+            // One from a file is compressed for the device alone.
+            let expected_size = match mover.original(page.0, page.1) {
+                Some(Original::Zeros) => return false,
+                Some(Original::File) => Some(page.1.len() / 4 * 3),
+                None => mover.compressed_size(page.0, page.1),
+            };
             !self.compressing.pages.contains(page)
-                && mover.compressed_size(page.0, page.1).is_none_or(|size| {
+                && expected_size.is_none_or(|size| {
                     destination == Destination::Device && self.admits(self.size_class(size))
                 })
         };
@@ -62,13 +68,22 @@ impl Planner {
                 self.drop_compressed(page, mover);
             }
             self.blocks[block].is_half_saved = true;
-            let step = |target| Compress { buffer, block, page: span, size, target };
+            let step = |target| Compress {
+                buffer,
+                block,
+                page: span,
+                size,
+                target,
+                is_changed: !is_saved,
+            };
             let is_admitted = destination == Destination::Device && self.admits(bytes);
             if is_admitted {
                 wanted_bytes += bytes;
                 self.compressing.room.note_compressed(wanted_bytes);
             }
-            let is_on_host = is_saved && mover.compressed_size(buffer, span).is_some();
+            let is_on_host = is_saved
+                && (mover.compressed_size(buffer, span).is_some()
+                    || mover.original(buffer, span).is_some());
             if let Some(free) = self.free_bytes().checked_sub(bytes).filter(|_| is_admitted)
                 && mover.compress(step(Target::Device { bytes, free }))?
             {
@@ -187,6 +202,9 @@ impl Planner {
         span: Span,
         mover: &dyn Mover<E>,
     ) {
+        if mover.original(buffer, span) == Some(Original::Zeros) {
+            return;
+        }
         let page = self.page_at(buffer, span.start, mover.page_bytes());
         let (link_bytes, decompressed) = match mover.compressed_size(buffer, page.1) {
             None => (span.len(), 0),
@@ -243,7 +261,7 @@ impl Planner {
         page @ (buffer, span): Page,
         mover: &mut dyn Mover<E>,
     ) -> Result<(), E> {
-        if self.is_spare(buffer, span) {
+        if self.is_spare(buffer, span) || mover.original(buffer, span).is_some() {
             self.drop_compressed(page, mover);
             return Ok(());
         }
@@ -254,14 +272,16 @@ impl Planner {
         Ok(())
     }
 
-    /// Drops a compressed page of which the device has all that is current.
+    /// Drops a compressed page of which the device, or else its file, has all that is current.
     pub(super) fn drop_compressed<E>(
         &mut self,
         page @ (buffer, span): Page,
         mover: &mut dyn Mover<E>,
     ) {
         mover.drop_compressed(buffer, span);
-        self.note_dropped(buffer, span);
+        if mover.original(buffer, span).is_none() {
+            self.note_dropped(buffer, span);
+        }
         self.compressing.pages.remove(page);
         self.resize_policy();
     }

@@ -135,7 +135,7 @@ impl Mover<Fault> for Memory {
 
     fn compress(
         &mut self,
-        Compress { buffer, block, page, size, target }: Compress,
+        Compress { buffer, block, page, size, target, .. }: Compress,
     ) -> Result<bool, Fault> {
         self.attempt()?;
         if self.rng.u8(..10) == 0 {

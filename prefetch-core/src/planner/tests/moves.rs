@@ -151,7 +151,7 @@ fn discarded_contents_are_neither_written_back_nor_loaded() {
         let mut rig = Rig::new(MIB, policy);
         let buffers = [rig.on_device(MIB), rig.on_host(MIB)];
         for buffer in buffers {
-            let Ok(()) = rig.planner.discard(buffer, &mut rig.log);
+            assert_eq!(rig.planner.discard(rig.reading(buffer), &mut rig.log), Ok(true));
         }
         assert_eq!(rig.planner.device_bytes(), 0);
         rig.launch(&[rig.reading(buffers[1])]);

@@ -77,7 +77,7 @@ impl Model {
             0..50 => self.script.push_back(uses),
             50..72 => self.launch(uses)?,
             72..82 if !self.holds.is_empty() => self.release(),
-            72..86 => self.read_from_host(uses[0])?,
+            72..84 => self.read_from_host(uses[0])?,
             86 => self.planner.push_out(&uses, &mut self.memory)?,
             87 => self.planner.will_need(&uses, &mut self.memory)?,
             88 => self.planner.keep(&uses, &mut self.memory)?,
@@ -87,7 +87,7 @@ impl Model {
                 self.plans.extend(self.planner.declare(launches.map(Vec::as_slice)));
             }
             95..98 => self.plans.pop().into_iter().for_each(|plan| self.planner.withdraw(plan)),
-            98 => self.discard(uses[0].buffer)?,
+            84..86 | 98 => self.discard(uses[0])?,
             _ => self.free(uses[0].buffer)?,
         }
         Ok(())
@@ -228,11 +228,14 @@ impl Model {
         }
     }
 
-    fn discard(&mut self, buffer: BufferId) -> Result<(), Fault> {
-        self.discarded.insert(buffer);
-        self.contents.get_mut(&buffer).unwrap().fill(None);
-        self.memory.host.get_mut(&buffer).unwrap().fill(None);
-        self.planner.discard(buffer, &mut self.memory)
+    fn discard(&mut self, dead: Use) -> Result<(), Fault> {
+        let outcome = self.planner.discard(dead, &mut self.memory);
+        if !matches!(outcome, Ok(false)) {
+            self.discarded.insert(dead.buffer);
+            self.contents.get_mut(&dead.buffer).unwrap()[dead.span.range()].fill(None);
+            self.memory.saved(dead.buffer, dead.span).fill(None);
+        }
+        outcome.map(drop)
     }
 
     fn free(&mut self, buffer: BufferId) -> Result<(), Fault> {
@@ -253,8 +256,8 @@ impl Model {
             self.read_from_host(self.planner.whole_use(buffer, Access::Read)).unwrap();
             self.free(buffer).unwrap();
         }
-        let Planner { blocks, fresh, advised, live_bytes, resident_bytes, .. } = &self.planner;
-        assert!(blocks.is_empty() && fresh.is_empty() && advised.blocks.is_empty());
+        let Planner { blocks, advised, live_bytes, resident_bytes, .. } = &self.planner;
+        assert!(blocks.is_empty() && advised.blocks.is_empty());
         assert_eq!((advised.leaving_bytes, advised.protected_bytes), (0, 0));
         assert_eq!(
             (self.planner.compressing.incompressible_bytes, self.memory.device_bytes()),

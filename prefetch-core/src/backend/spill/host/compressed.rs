@@ -156,11 +156,13 @@ impl HostTier {
     pub fn drop_from_device(&mut self, buffer: BufferId, page: Span) -> Option<DeviceMemory> {
         let id = (buffer, page.start);
         self.pages.get(id)?.on_device.as_ref()?;
-        self.pages.update(id, |page| page.checksums.invalidate(page.span));
+        if self.pages[id].original.is_none() {
+            self.pages.update(id, |page| page.checksums.invalidate(page.span));
+        }
         self.clear(id)
     }
 
-    /// Leaves a page with no copy in any tier. Returns its device memory.
+    /// Leaves a page with no copy in any tier, but for its original. Returns its device memory.
     pub(super) fn clear(&mut self, id: PageId) -> Option<DeviceMemory> {
         let (frame, on_device, hazards) = self.pages.update(id, |page| {
             (page.compressed_size, page.extent, page.failure) = (None, None, None);

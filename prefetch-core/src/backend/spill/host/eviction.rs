@@ -6,7 +6,7 @@
 
 use super::HostTier;
 use super::page::EvictionClass::*;
-use super::page::PageId;
+use super::page::{Page, PageId};
 use crate::Result;
 use crate::order::Waits;
 use crate::planner::{Access, SavedCopies};
@@ -38,7 +38,7 @@ impl HostTier {
             return Ok(Eviction::Done);
         }
         let is_kept = is_needed || (page.was_dropped && saved.is_current(id.0, page.span));
-        if is_kept && page.extent.is_none() {
+        if is_kept && !page.can_be_read_again() {
             let is_enough = is_urgent && self.pages.totals().writing_bytes >= self.page_bytes;
             if is_enough || self.failure.is_some() {
                 return Ok(Eviction::Impossible);
@@ -81,7 +81,7 @@ impl HostTier {
             let page = &self.pages[id];
             let (has_frame, has_extent) = (page.frame.is_some(), page.extent.is_some());
             let is_spare = (has_frame || has_extent) && saved.is_spare(id.0, page.span);
-            if page.busy.is_some() || !(is_spare || has_frame && has_extent) {
+            if page.busy.is_some() || !(is_spare || has_frame && page.can_be_read_again()) {
                 continue;
             }
             if let in_use @ Eviction::InUse(_) = self.free_frame(id)? {
@@ -95,12 +95,13 @@ impl HostTier {
         Ok(outcome)
     }
 
-    /// Where the device's memory is the host's, a page that has been loaded would be there twice.
+    /// Frees the frames of pages that were only passing through.
     pub(super) fn drop_loaded_pages(&mut self, saved: &mut dyn SavedCopies) {
-        for id in self.just_loaded.as_mut().map(std::mem::take).unwrap_or_default() {
+        for id in std::mem::take(&mut self.just_loaded) {
             let Some(page) = self.pages.get(id) else { continue };
             if page.busy.is_none() && saved.is_spare(id.0, page.span) {
                 let in_use = self.pages.update(id, |page| {
+                    page.was_dropped |= page.original.is_some();
                     Some((std::mem::take(&mut page.hazards), page.frame.take()?))
                 });
                 self.in_flight.extend(in_use.flatten());
@@ -125,8 +126,8 @@ impl HostTier {
 
     /// Forgets the bytes of a page that has no frame, if the device has all that is current of them.
     pub(super) fn drop_if_unneeded(&mut self, id: PageId, saved: &mut dyn SavedCopies) -> bool {
-        let span = self.pages[id].span;
-        let is_unneeded = !saved.is_needed(id.0, span);
+        let Page { span, original, .. } = self.pages[id];
+        let is_unneeded = original.is_none() && !saved.is_needed(id.0, span);
         if is_unneeded {
             saved.note_dropped(id.0, span);
             self.pages.update(id, |page| {

@@ -2,7 +2,8 @@
 //!
 //! A buffer's saved copy is cut into *pages*, so that one larger than the limit can stream through,
 //! and a small view reads little from the disk. A page in host memory has a *frame*, and one on the
-//! disk an *extent*. A page may be [`compressed`], and only then be on the device instead.
+//! disk an *extent*. A page may be [`compressed`], and only then be on the device instead. One
+//! that has its [`original`] contents needs neither.
 //!
 //! All of this runs under the manager's lock, and never blocks. A call that cannot go on says what
 //! it [needs](Need), and [`HostTier::prepare_retry`] turns that into work to do without the lock.
@@ -10,6 +11,7 @@
 mod checksums;
 mod compressed;
 mod eviction;
+mod original;
 mod page;
 mod placing;
 mod pool;
@@ -37,9 +39,10 @@ use super::disk::Disk;
 use super::readback::{Late, Readback};
 use crate::backend::{Options, Stall};
 use crate::driver::{self, Toward};
+use crate::file_range::FileRange;
 use crate::label::Label;
 use crate::order::{Fence, Hazards, Waits};
-use crate::planner::{Access, BufferId, PerUse, Span};
+use crate::planner::{Access, BufferId, Original, PerUse, Span};
 use crate::{Bytes, Compression, Error, Result, Stats, system};
 
 /// A copy of this size runs at the link's full rate.
@@ -64,6 +67,7 @@ pub struct HostTier {
     stream: Arc<CudaStream>,
     page_bytes: usize,
     labels: SecondaryMap<BufferId, Arc<Label>>,
+    files: SecondaryMap<BufferId, FileRange>,
     pages: Pages,
     pool: Arc<HostPool>,
     /// The pool's, which it keeps for as long as this does: while there are pages.
@@ -78,8 +82,10 @@ pub struct HostTier {
     has_been_full: bool,
     /// Whether the next frame that is wanted in one piece has to do without.
     is_out_of_gaps: bool,
-    /// On a GPU that shares its memory with the host: the pages that this batch has loaded.
-    just_loaded: Option<Vec<PageId>>,
+    /// Whether the GPU shares its memory with the host.
+    is_integrated: bool,
+    /// The pages that this batch has loaded, and that are not to keep their frames.
+    just_loaded: Vec<PageId>,
     /// Why a write failed. No other starts until a caller has been told, or has asked afresh.
     failure: Option<Error>,
     /// How long to wait for frames that other threads are using.
@@ -115,6 +121,7 @@ impl HostTier {
             stream: options.context.new_stream()?,
             page_bytes: 1 << (limit / 32).min(for_views).clamp(SMALLEST_PAGE, LARGEST_PAGE).ilog2(),
             labels: SecondaryMap::new(),
+            files: SecondaryMap::new(),
             pages: Pages::default(),
             workers: Workers::new(disk.clone(), pool.progress.clone()),
             pool,
@@ -125,7 +132,8 @@ impl HostTier {
             load_order: LoadOrder::default(),
             has_been_full: false,
             is_out_of_gaps: false,
-            just_loaded: options.is_integrated.then(Vec::new),
+            is_integrated: options.is_integrated,
+            just_loaded: Vec::new(),
             failure: None,
             patience: options.patience,
         })
@@ -184,6 +192,7 @@ impl HostTier {
     /// Forgets a buffer. Returns the work that may still be using its frames, and those.
     pub fn remove(&mut self, buffer: BufferId) -> (Result<Waits, DriverError>, Vec<Arc<Frame>>) {
         self.labels.remove(buffer);
+        self.files.remove(buffer);
         let ids = self.pages_of(buffer, Span::from(0..usize::MAX));
         let pages = ids.into_iter().filter_map(|id| self.pages.remove(id));
         let mut used: Vec<_> = pages.filter_map(|page| Some((page.hazards, page.frame?))).collect();
@@ -260,7 +269,7 @@ impl HostTier {
             self.clear(id);
         }
         let page = &self.pages[id];
-        let rest_is_on_disk = page.frame.is_none() && page.extent.is_some() && span != page.span;
+        let rest_is_on_disk = page.frame.is_none() && page.can_be_read_again() && span != page.span;
         if rest_is_on_disk {
             return Err(Need::InMemory(id));
         }
@@ -270,7 +279,7 @@ impl HostTier {
             self.grow_ahead(self.pages[id].span.len());
         }
         self.pages.update(id, |page| {
-            (page.extent, page.failure) = (None, None);
+            (page.extent, page.original, page.failure) = (None, None, None);
             page.checksums.invalidate(span);
         });
         self.note_use(id);
@@ -302,6 +311,7 @@ impl HostTier {
             page @ Page { frame: Some(frame), .. } if page.is_in_memory() => {
                 Place::Memory(frame.clone())
             }
+            Page { original: Some(original), .. } => self.place_of(buffer, *original),
             page => Place::Disk(page.extent.clone().expect("saved bytes are in some tier")),
         };
         Ok(Saved {
@@ -386,8 +396,10 @@ impl HostTier {
 
     fn note_load(&mut self, id: PageId) {
         self.load_order.note_load(id, &mut self.pages, self.clock);
-        if let Some(pages) = &mut self.just_loaded {
-            pages.push(id);
+        // A file's page that is loaded only once needs no copy in pinned memory.
+        let Page { original, was_dropped, .. } = self.pages[id];
+        if self.is_integrated || (original == Some(Original::File) && !was_dropped) {
+            self.just_loaded.push(id);
         }
         self.note_use(id);
     }

@@ -7,11 +7,12 @@ use std::sync::Arc;
 use super::checksums::Checksums;
 use super::pool::Frame;
 use crate::Error;
+use crate::backend::Tier;
 use crate::backend::spill::device_pool::DeviceMemory;
 use crate::backend::spill::disk::Extent;
 pub use crate::backend::stall::PageId;
 use crate::order::Hazards;
-use crate::planner::{BufferId, PerUse, Span};
+use crate::planner::{BufferId, Original, PerUse, Span};
 
 /// A part of a buffer's saved copy. The planner knows which of its bytes are current. If it has both
 /// a frame and an extent, and is not being read, they hold the same.
@@ -26,6 +27,8 @@ pub struct Page {
     /// The queued work that uses the frame or the device memory.
     pub hazards: Hazards,
     pub extent: Option<Arc<Extent>>,
+    /// With this it has no extent, and is compressed only on the device.
+    pub original: Option<Original>,
     pub checksums: Checksums,
     pub busy: Option<Busy>,
     /// Why it could not be read, until someone needs it.
@@ -38,7 +41,7 @@ pub struct Page {
     pub is_placed: bool,
     /// Whether to ask the planner if the device has all of it, before other pages are evicted.
     pub may_be_spare: bool,
-    /// Whether it was once dropped because the device had it, which cost a write-back.
+    /// Whether it was once dropped because the device had it, which cost a write-back or a read.
     pub was_dropped: bool,
     /// The page that is expected from the disk after this one.
     pub next: Option<PageId>,
@@ -81,16 +84,31 @@ impl Page {
         self.frame.is_some() && self.busy != Some(Busy::Reading)
     }
 
+    /// Where a load would take it from.
+    pub fn tier(&self) -> Tier {
+        match self {
+            Self { on_device: Some(_), .. } => Tier::Device,
+            Self { original: Some(Original::Zeros), .. } => Tier::Host,
+            _ if self.is_in_memory() => Tier::Host,
+            _ => Tier::Disk,
+        }
+    }
+
+    /// Whether its bytes outlast its frame.
+    pub fn can_be_read_again(&self) -> bool {
+        self.extent.is_some() || self.original.is_some()
+    }
+
     fn key(&self) -> Option<(EvictionClass, u64)> {
         use EvictionClass::*;
         let class = match self {
             Self { frame: None, .. } | Self { busy: Some(_), .. } => return None,
             Self { requested: Some(time), .. } => return Some((Requested, *time)),
             Self { is_placed: true, .. } => Placed,
-            Self { may_be_spare: true, extent: Some(_), .. } => OnDeviceAndDisk,
+            Self { may_be_spare: true, .. } if self.can_be_read_again() => OnDeviceAndDisk,
             Self { may_be_spare: true, was_dropped: false, .. } => OnDevice,
-            Self { extent: Some(_), .. } => OnDisk,
-            Self { extent: None, .. } => OnlyCopy,
+            _ if self.can_be_read_again() => OnDisk,
+            _ => OnlyCopy,
         };
         Some((class, self.used))
     }
@@ -101,6 +119,7 @@ impl Page {
 pub struct Totals {
     pub in_memory_bytes: usize,
     pub on_disk_bytes: usize,
+    pub in_file_bytes: usize,
     /// Of the compressed pages in either tier: their raw length, and their stored one.
     pub compressed_bytes: usize,
     pub compressed_size_bytes: usize,
@@ -111,6 +130,10 @@ pub struct Totals {
 }
 
 impl Totals {
+    pub fn has_pages_to_read(self) -> bool {
+        self.on_disk_bytes + self.in_file_bytes > 0
+    }
+
     fn apply(&mut self, page: &Page, operation: fn(usize, usize) -> usize) {
         let in_memory = page.frame.as_ref().map_or(0, |frame| frame.bytes);
         let count = |sum: &mut usize, counts: bool, amount| {
@@ -118,6 +141,7 @@ impl Totals {
         };
         count(&mut self.in_memory_bytes, true, in_memory);
         count(&mut self.on_disk_bytes, page.extent.is_some(), page.stored_len());
+        count(&mut self.in_file_bytes, page.original == Some(Original::File), page.span.len());
         let is_compressed = page.compressed_size.is_some() && page.on_device.is_none();
         count(&mut self.compressed_bytes, is_compressed, page.span.len());
         count(&mut self.compressed_size_bytes, is_compressed, page.stored_len());

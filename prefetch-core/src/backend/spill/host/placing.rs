@@ -8,18 +8,14 @@ use super::pool::Frame;
 use super::progress::Ticket;
 use super::{HostTier, Need};
 use crate::backend::{Deferred, Tier};
-use crate::planner::{BufferId, Span, Use};
+use crate::planner::{BufferId, Original, Span, Use};
 use crate::resource::Kind;
 use crate::{Bytes, Error, Result};
 
 impl HostTier {
     /// The farthest tier that some of these saved bytes would have to come from.
     pub fn tier_of(&self, buffer: BufferId, span: Span) -> Tier {
-        let tier = |id| match &self.pages[id] {
-            page if page.on_device.is_some() => Tier::Device,
-            page if page.is_in_memory() => Tier::Host,
-            _ => Tier::Disk,
-        };
+        let tier = |id| self.pages[id].tier();
         self.pages_of(buffer, span).into_iter().map(tier).max().unwrap_or(Tier::Host)
     }
 
@@ -57,10 +53,17 @@ impl HostTier {
         // Reading ahead would fetch them again.
         self.load_order.is_followed = false;
         let mut ids = self.pages_of(buffer, span);
+        for &id in &ids {
+            // Zeros are in no tier until they have a frame.
+            if self.pages[id].original == Some(Original::Zeros) {
+                self.pages[id].is_in_memory().then_some(()).ok_or(Need::InMemory(id))?;
+                self.pages.update(id, |page| (page.original, page.requested) = (None, None));
+            }
+        }
         ids.retain(|&mut id| match &self.pages[id] {
             page if page.frame.is_none() => false,
             page if page.busy.is_some() => true,
-            page if page.extent.is_some() => !matches!(self.free_frame(id), Ok(Eviction::Done)),
+            page if page.can_be_read_again() => !matches!(self.free_frame(id), Ok(Eviction::Done)),
             _ => {
                 if self.failure.is_none() {
                     self.failure = self.start_write(id).err();
@@ -78,7 +81,7 @@ impl HostTier {
     ) -> Result<Deferred<'static>> {
         match self.pages.get(id) {
             _ if self.pages.totals().jobs > 0 => Ok(ticket.wait()),
-            Some(page) if page.extent.is_some() => Ok(match self.free_frame(id)? {
+            Some(page) if page.can_be_read_again() => Ok(match self.free_frame(id)? {
                 Eviction::InUse(waits) => waits.into(),
                 Eviction::Done | Eviction::Impossible => Deferred::NOTHING,
             }),

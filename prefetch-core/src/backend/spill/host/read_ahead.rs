@@ -10,6 +10,7 @@ use super::page::{Busy, EvictionClass, PageId, Pages};
 use super::workers::Job;
 use super::{HostTier, Need};
 use crate::Result;
+use crate::backend::Tier;
 use crate::planner::{BufferId, Span};
 
 /// How many pages ahead are looked at.
@@ -63,13 +64,12 @@ impl HostTier {
     /// Starts to read what the disk alone has of `span`, as far as there is room. Returns whether
     /// all of it is in memory already.
     pub fn read_ahead(&mut self, buffer: BufferId, span: Span) -> bool {
-        if self.pages.totals().on_disk_bytes == 0 {
+        if !self.pages.totals().has_pages_to_read() {
             return true;
         }
         self.collect_finished();
         let mut absent = self.pages_of(buffer, span);
-        absent
-            .retain(|&mut id| !self.pages[id].is_in_memory() && self.pages[id].on_device.is_none());
+        absent.retain(|&mut id| self.pages[id].tier() == Tier::Disk);
         self.start_reads(&absent);
         absent.is_empty()
     }
@@ -111,7 +111,8 @@ impl HostTier {
         for &id in ids {
             let page = &self.pages[id];
             if page.frame.is_some()
-                || page.extent.is_none()
+                || !page.can_be_read_again()
+                || page.tier() != Tier::Disk
                 || page.failure.is_some()
                 || page.busy.is_some()
             {

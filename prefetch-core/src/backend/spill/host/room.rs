@@ -72,7 +72,7 @@ impl HostTier {
     /// Keeps some frames free, once they have been short, and reads ahead. It never has to succeed.
     pub fn maintain(&mut self, saved: &mut dyn SavedCopies) {
         self.drop_loaded_pages(saved);
-        if !self.has_been_full && self.pages.totals().on_disk_bytes == 0 {
+        if !self.has_been_full && !self.pages.totals().has_pages_to_read() {
             return;
         }
         self.collect_finished();

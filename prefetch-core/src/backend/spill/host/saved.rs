@@ -7,6 +7,7 @@ use prefetch_codec::cpu;
 
 use super::pool::Frame;
 use crate::backend::spill::disk::{Disk, Extent, Scratch};
+use crate::file_range::FileRange;
 use crate::label::Label;
 use crate::order::Waits;
 use crate::planner::Span;
@@ -30,6 +31,8 @@ pub enum Place {
     Disk(Arc<Extent>),
     /// A copy of what is on the device.
     Fetched(Vec<u8>),
+    File(FileRange),
+    Zeros,
 }
 
 impl Saved {
@@ -54,6 +57,12 @@ impl Saved {
 
     /// Reads a whole page into a frame that nothing else uses.
     pub(super) fn read_into(&self, frame: &Frame, scratch: &mut Scratch) -> Result<()> {
+        if let Place::File(file) = &self.place {
+            return frame.pieces(self.page_start, self.span).try_for_each(|(piece, target)| {
+                // SAFETY: a frame's bytes are initialised, and nothing else uses these.
+                file.read(piece.start, unsafe { slice::from_raw_parts_mut(target, piece.len()) })
+            });
+        }
         self.visit(self.span, scratch, |offset, bytes| {
             let part = Span::from(offset..offset + bytes.len());
             for (piece, target) in frame.pieces(self.page_start, part) {
@@ -130,6 +139,14 @@ impl Saved {
                     // SAFETY: a frame's bytes are initialised, and nothing is writing these.
                     visit(piece.start, unsafe { slice::from_raw_parts(address, piece.len()) });
                 }
+                Ok(())
+            }
+            Place::File(_) | Place::Zeros => {
+                let mut bytes = vec![0; part.len()];
+                if let Place::File(file) = &self.place {
+                    file.read(part.start, &mut bytes)?;
+                }
+                visit(part.start, &bytes);
                 Ok(())
             }
             Place::Disk(extent) => {
