@@ -182,6 +182,13 @@ impl Simulator {
         drop(replaced);
     }
 
+    /// Where the host can reach the device's `address`, for code that stands in for a kernel. It must
+    /// first wait for the stream that the kernel would run on. What it does there is not watched.
+    pub fn host_address(&self, address: u64) -> Option<u64> {
+        let arena = &self.gpu.lock().memory.arena;
+        arena.offset(address).map(|offset| arena.open.address(offset))
+    }
+
     /// The totals so far. It runs no queued work.
     pub fn counters(&self) -> Counters {
         self.gpu.lock().memory.counters()

@@ -9,7 +9,7 @@ use cudarc::driver::{CudaStream, DevicePtr, DevicePtrMut, DeviceSlice, SyncOnDro
 
 use super::mode::{Mode, Read, Writable};
 use super::{ByteBuffer, ByteSlice, check_same};
-use crate::manager::{Hold, Pin};
+use crate::manager::{Caller, Hold, Pin};
 use crate::planner::{Access, Use};
 use crate::{Manager, Result};
 
@@ -26,7 +26,7 @@ pub struct ByteGuard<O, M = Read> {
     mode: PhantomData<fn() -> M>,
 }
 
-struct Held(Manager, Hold);
+pub(super) struct Held(Manager, Hold);
 
 impl Drop for Held {
     fn drop(&mut self) {
@@ -37,16 +37,25 @@ impl Drop for Held {
 /// Holds all of `slices` or none.
 #[track_caller]
 fn hold(slices: &[(ByteSlice<'_>, Access)], stream: &Arc<CudaStream>) -> Result<Vec<Held>> {
+    hold_for(Caller::GUARD, slices, stream)
+}
+
+#[track_caller]
+pub(super) fn hold_for(
+    caller: Caller,
+    slices: &[(ByteSlice<'_>, Access)],
+    stream: &Arc<CudaStream>,
+) -> Result<Vec<Held>> {
     let Some(manager) = slices.first().map(|(slice, _)| slice.buffer.manager()) else {
         return Ok(Vec::new());
     };
     let (mut uses, mut counts) = (Vec::new(), Vec::new());
     for &(slice, access) in slices {
-        check_same("data_prefetch", manager, slice.buffer.manager())?;
+        check_same(caller.site, manager, slice.buffer.manager())?;
         uses.extend(slice.using(access));
         counts.push(usize::from(slice.span.len() > 0));
     }
-    let holds = Hold::take(manager, &uses, &counts, stream)?;
+    let holds = Hold::take_for(caller, manager, &uses, &counts, stream)?;
     Ok(holds.into_iter().map(|hold| Held(manager.clone(), hold)).collect())
 }
 
@@ -70,7 +79,7 @@ impl<O> ByteGuard<Arc<O>> {
 
 /// With no owner, it is for the maker to keep the buffer.
 impl<M: Mode> ByteGuard<(), M> {
-    fn new(held: Held) -> Self {
+    pub(super) fn new(held: Held) -> Self {
         Self { held, owner: (), mode: PhantomData }
     }
 

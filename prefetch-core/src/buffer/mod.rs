@@ -5,6 +5,7 @@
 
 mod guard;
 pub mod mode;
+mod site;
 mod staging;
 
 use std::fmt;
@@ -17,6 +18,7 @@ use cudarc::driver::CudaStream;
 
 pub use self::guard::ByteGuard;
 use self::mode::{Overwrite, Read, Write};
+pub use self::site::{Intent, Site};
 pub use self::staging::Staging;
 use crate::backend::Contents;
 use crate::file_range::FileRange;
@@ -138,6 +140,11 @@ impl ByteBuffer {
         self.allocation.manager()
     }
 
+    /// Names it, for the messages and traces that speak of it.
+    pub fn set_name(&self, name: &str) {
+        self.allocation.name(name);
+    }
+
     /// Some of its bytes. A launch or a guard moves and pins only those.
     ///
     /// # Panics
@@ -229,6 +236,24 @@ impl<'a> ByteSlice<'a> {
     pub fn to_vec(self, stream: &Arc<CudaStream>) -> Result<Vec<u8>> {
         // SAFETY: no public slice has a type's padding, and any other byte is a `u8`.
         unsafe { self.read(self.span.len(), stream) }
+    }
+
+    /// As [`to_vec`](Self::to_vec), which has the errors, into memory of yours.
+    ///
+    /// # Panics
+    /// If `target` has another length.
+    pub fn copy_to_slice(self, target: &mut [u8], stream: &Arc<CudaStream>) -> Result<()> {
+        assert_eq!(target.len(), self.len(), "the target must be as long as the slice");
+        // SAFETY: there is room for the span, and no public slice has a type's padding.
+        unsafe { self.buffer.allocation.read(self.span, target.as_mut_ptr(), stream) }
+    }
+
+    /// As [`View::discard`](crate::View::discard), which has the errors.
+    ///
+    /// # Safety
+    /// Any bits must be valid for the buffer's owner.
+    pub unsafe fn discard(self) -> Result<()> {
+        self.buffer.manager().try_lock()?.discard(self.using(Access::Write).as_slice())
     }
 
     /// Brings these bytes to the device in the order of `stream`, and holds them there for reading.

@@ -40,6 +40,7 @@ pub struct ManagerBuilder {
     spill_on_demand: Option<bool>,
     stats_level: Option<StatsLevel>,
     patience: Duration,
+    is_interrupted: Option<fn() -> bool>,
 }
 
 impl ManagerBuilder {
@@ -60,6 +61,7 @@ impl ManagerBuilder {
             spill_on_demand: None,
             stats_level: None,
             patience: Duration::from_secs(30),
+            is_interrupted: None,
         }
     }
 
@@ -112,6 +114,12 @@ impl ManagerBuilder {
     /// holds, before it fails. The default is 30 seconds.
     pub fn patience(self, patience: Duration) -> Self {
         Self { patience, ..self }
+    }
+
+    /// Has such a wait call `is_interrupted` many times a second, on its own thread and with no lock
+    /// held. True ends it as if its [patience](Self::patience) had run out.
+    pub fn interrupt(self, is_interrupted: fn() -> bool) -> Self {
+        Self { is_interrupted: Some(is_interrupted), ..self }
     }
 
     /// The kind of memory, in place of `PREFETCH_MEMORY`.
@@ -216,6 +224,7 @@ impl ManagerBuilder {
             policy: self.policy,
             compression,
             patience: self.patience,
+            is_interrupted: self.is_interrupted,
             stats_level,
             switch: OwnSwitch(self.switch),
             audit: Audit::new(settings.audit()),

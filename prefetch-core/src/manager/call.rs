@@ -172,23 +172,13 @@ impl<'a> Call<'a> {
         }
     }
 
-    /// Loads what the next launches need. That may wait for the kernels of what it evicts.
-    pub fn look_ahead(&self, state: &mut Locked<'_>) {
-        if state.planner.is_oversubscribed() && state.shared.switch.has(Key::Lookahead) {
-            // A hint that fails is dropped. If it mattered, the launch that needs the data says so.
-            let _ = state.try_moves(self.site, Key::Lookahead, |planner, backend| {
-                planner.look_ahead(backend)
-            });
-        }
-    }
-
     /// Notes what it has queued, and unpins. Only a call that succeeded has written anything.
     pub fn end(&self, outcome: Result<()>, looks_ahead: bool) -> Result<()> {
         let (shared, stream) = (&*self.manager.0, self.stream.get());
         shared.end_traced_launch(shared.take_traced_launch(), stream);
         let mut state = self.manager.lock();
         if looks_ahead && outcome.is_ok() {
-            self.look_ahead(&mut state);
+            state.look_ahead(self.site);
         }
         let fence = match self.stream {
             StreamRef::Shared(stream) => Some(state.fences.current(stream)),

@@ -15,7 +15,7 @@ use super::call::Call;
 use super::holders::{HolderId, Purpose};
 use super::state::State;
 use super::watch::GuardWatch;
-use super::{Allocation, Manager, Pin};
+use super::{Allocation, Manager, Pin, Site};
 use crate::backend::Deferred;
 use crate::order::{Fence, StreamRef, Waits};
 use crate::planner::{Access, Use};
@@ -23,6 +23,21 @@ use crate::trace::Started;
 use crate::{Error, Key, Result, driver};
 
 const SITE: &str = "data_prefetch";
+
+/// Who takes a hold, and what is done on the way.
+#[derive(Clone, Copy)]
+pub(crate) struct Caller {
+    pub site: Site,
+    pub key: Key,
+    pub looks_ahead: bool,
+    /// Whether its stream waits for earlier readers too, which may have written.
+    pub follows_readers: bool,
+}
+
+impl Caller {
+    pub const GUARD: Self =
+        Self { site: SITE, key: Key::Explicit, looks_ahead: true, follows_readers: false };
+}
 
 /// It has no handle to its manager, which a forgotten guard would leak: see [`release`](Self::release).
 #[must_use]
@@ -50,15 +65,32 @@ impl Hold {
         counts: &[usize],
         stream: &Arc<CudaStream>,
     ) -> Result<Vec<Self>> {
-        let mut call = match Call::new(manager, SITE, Key::Explicit, StreamRef::of(stream)) {
+        Self::take_for(Caller::GUARD, manager, uses, counts, stream)
+    }
+
+    #[track_caller]
+    pub fn take_for(
+        caller: Caller,
+        manager: &Manager,
+        uses: &[Use],
+        counts: &[usize],
+        stream: &Arc<CudaStream>,
+    ) -> Result<Vec<Self>> {
+        let mut call = match Call::new(manager, caller.site, caller.key, StreamRef::of(stream)) {
             Ok(call) => call,
             Err(error) => {
-                manager.captured_pins(SITE, uses, stream).unwrap_or(Err(error))?;
+                manager.captured_pins(caller.site, uses, stream).unwrap_or(Err(error))?;
                 // The guard may outlive the capture and the graph, so it is as any other.
-                return Self::take(manager, uses, counts, manager.own_stream()?);
+                return Self::take_for(caller, manager, uses, counts, manager.own_stream()?);
             }
         };
-        let state = call.acquire(uses)?;
+        let mut state = call.acquire(uses)?;
+        if caller.follows_readers
+            && let Err(error) = call.follow_readers(&mut state)
+        {
+            drop(state);
+            return call.end(Err(error.into()), false).map(|()| Vec::new());
+        }
         let is_kept = matches!(call.stream, StreamRef::Shared(_));
         let prefetched = call.prepare(state).and_then(|()| {
             // A stream that cannot be kept gets no open fence, so its prefetch needs one of its own.
@@ -71,7 +103,9 @@ impl Hold {
         };
 
         let mut state = manager.lock();
-        call.look_ahead(&mut state);
+        if caller.looks_ahead {
+            state.look_ahead(caller.site);
+        }
         call.trace_start();
         if let Some(event) = prefetched {
             state.note(&call.pins, &Fence::sealed(call.stream_key, event));

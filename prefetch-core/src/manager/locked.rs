@@ -93,6 +93,16 @@ impl<'a> Locked<'a> {
         })
     }
 
+    /// Loads what the next launches need. That may wait for the kernels of what it evicts.
+    #[inline]
+    pub fn look_ahead(&mut self, site: Site) {
+        if self.planner.is_oversubscribed() && self.shared.switch.has(Key::Lookahead) {
+            // A hint that fails is dropped. If it mattered, the launch that needs the data says so.
+            let _ = self
+                .try_moves(site, Key::Lookahead, |planner, backend| planner.look_ahead(backend));
+        }
+    }
+
     /// Ends a batch of moves. Where those are hints, they are given only if the switch has `key`.
     #[inline]
     pub(super) fn end_batch(&mut self, site: Site, key: Key) -> Result<()> {

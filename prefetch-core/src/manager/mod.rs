@@ -43,7 +43,7 @@ pub(crate) use self::fingerprint::Fingerprint;
 pub use self::first_contents::count_upload;
 use self::graph::Captured;
 pub use self::graph::Graph;
-pub(crate) use self::hold::Hold;
+pub(crate) use self::hold::{Caller, Hold};
 use self::locked::Locked;
 pub(crate) use self::pin::Pin;
 pub use self::spill_lock::SpillLock;
@@ -104,6 +104,7 @@ struct Shared {
     policy: Policy,
     compression: Compression,
     patience: Duration,
+    is_interrupted: Option<fn() -> bool>,
     stats_level: StatsLevel,
     switch: OwnSwitch,
     audit: Audit,
@@ -226,6 +227,19 @@ impl Manager {
         };
         let bytes = share.max(1 << 20).min(budget / 8);
         1 << (bytes / row_bytes.max(1)).max(1).ilog2()
+    }
+
+    /// Waits for the work that its [trace](crate::trace) has no times for yet, and writes those. Dropping
+    /// the manager does the same.
+    ///
+    /// # Errors
+    /// If it cannot be used here, as in a forked child.
+    pub fn flush_trace(&self) -> Result<()> {
+        self.0.owner.check()?;
+        if let Some(recorder) = &self.0.recorder {
+            recorder.flush();
+        }
+        Ok(())
     }
 
     pub(crate) fn is(&self, other: &Self) -> bool {

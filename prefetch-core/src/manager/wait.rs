@@ -87,7 +87,10 @@ impl Wait {
                 // A guard may be forgotten, or its thread may be waiting for ours by other means.
                 let is_patient = self.timeout.is_some() || self.waited() < state.shared.patience;
                 if is_patient && (has_calls || state.holders.has_running_holder()) {
-                    return self.sleep(state, Some(Instant::now() + POLL), needed);
+                    self.sleep(state, Some(Instant::now() + POLL), needed)?;
+                    if !state.shared.is_interrupted.is_some_and(|ask| state.unlocked(ask)) {
+                        return Ok(());
+                    }
                 }
                 Err(Error::Pinned {
                     site,

@@ -220,6 +220,10 @@ impl Recorder {
         });
     }
 
+    pub fn flush(&self) {
+        self.edit(|state, file| state.clock.write_all(file));
+    }
+
     /// Each edit also writes the times that have become known.
     fn edit(&self, edit: impl FnOnce(&mut State, &mut TraceFile)) {
         let (mut state, mut file) = (self.state.lock(), self.file.lock());

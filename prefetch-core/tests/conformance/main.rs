@@ -17,6 +17,7 @@ mod pointers;
 #[path = "../rig/mod.rs"]
 mod rig;
 mod room;
+mod sites;
 mod stencils;
 mod streams;
 mod threads;
