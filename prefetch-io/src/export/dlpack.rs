@@ -1,18 +1,21 @@
-//! DLPack's C structures, in their current form and their legacy one.
+//! DLPack's C structures, in their current form and their legacy one. The Python module shares
+//! them, and they are not part of the API.
+
+#![expect(missing_debug_implementations)]
 
 use std::ffi::c_void;
 use std::ptr::NonNull;
 
-use super::scalar::ElementType;
+pub use super::scalar::ElementType;
 
 /// The version whose rules we follow. Only a new major one changes the layout.
 const VERSION: [u32; 2] = [1, 0];
-const READ_ONLY: u64 = 1;
+pub const READ_ONLY: u64 = 1;
 
 /// `DLTensor`.
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub(super) struct Description {
+pub struct Description {
     pub data: *mut c_void,
     pub device_type: i32,
     pub device_id: i32,
@@ -28,7 +31,7 @@ type Deleter<T> = Option<unsafe extern "C" fn(*mut T)>;
 
 /// `DLManagedTensorVersioned`.
 #[repr(C)]
-pub(super) struct Versioned {
+pub struct Versioned {
     version: [u32; 2],
     context: *mut c_void,
     deleter: Deleter<Self>,
@@ -38,15 +41,15 @@ pub(super) struct Versioned {
 
 /// `DLManagedTensor`, which cannot say that it is read-only.
 #[repr(C)]
-pub(super) struct Legacy {
+pub struct Legacy {
     tensor: Description,
     context: *mut c_void,
     deleter: Deleter<Self>,
 }
 
 /// Either form of a tensor that has an owner.
-pub(super) trait Managed: Sized + 'static {
-    fn new(tensor: Description, deleter: Deleter<Self>) -> Self;
+pub trait Managed: Sized + 'static {
+    fn new(tensor: Description, flags: u64, deleter: Deleter<Self>) -> Self;
 
     /// The tensor, or else the major version that hides it.
     ///
@@ -60,8 +63,8 @@ pub(super) trait Managed: Sized + 'static {
 }
 
 impl Managed for Versioned {
-    fn new(tensor: Description, deleter: Deleter<Self>) -> Self {
-        Self { version: VERSION, context: std::ptr::null_mut(), deleter, flags: READ_ONLY, tensor }
+    fn new(tensor: Description, flags: u64, deleter: Deleter<Self>) -> Self {
+        Self { version: VERSION, context: std::ptr::null_mut(), deleter, flags, tensor }
     }
 
     unsafe fn tensor(this: *const Self) -> Result<Description, u32> {
@@ -79,7 +82,7 @@ impl Managed for Versioned {
 }
 
 impl Managed for Legacy {
-    fn new(tensor: Description, deleter: Deleter<Self>) -> Self {
+    fn new(tensor: Description, _: u64, deleter: Deleter<Self>) -> Self {
         Self { tensor, context: std::ptr::null_mut(), deleter }
     }
 
@@ -95,7 +98,7 @@ impl Managed for Legacy {
 }
 
 /// Makes a tensor for a consumer. `owner` keeps what it points to, until its deleter is called.
-pub(super) fn give<M: Managed, O: Send>(tensor: Description, owner: O) -> *mut c_void {
+pub fn give<M: Managed, O: Send>(tensor: Description, flags: u64, owner: O) -> *mut c_void {
     #[repr(C)]
     struct Given<M, O>(M, O);
 
@@ -103,11 +106,19 @@ pub(super) fn give<M: Managed, O: Send>(tensor: Description, owner: O) -> *mut c
         // SAFETY: a consumer calls this once, with the first member of the box below.
         drop(unsafe { Box::from_raw(managed.cast::<Given<M, O>>()) });
     }
-    Box::into_raw(Box::new(Given(M::new(tensor, Some(delete::<M, O>)), owner))).cast()
+    Box::into_raw(Box::new(Given(M::new(tensor, flags, Some(delete::<M, O>)), owner))).cast()
 }
 
 /// A producer's tensor, whose deleter is called when this is dropped. It must be valid.
-pub(super) struct Taken<M: Managed>(pub NonNull<M>);
+pub struct Taken<M: Managed>(pub(super) NonNull<M>);
+
+impl<M: Managed> Taken<M> {
+    /// # Safety
+    /// `tensor` must be valid, and yours to take.
+    pub unsafe fn new(tensor: NonNull<M>) -> Self {
+        Self(tensor)
+    }
+}
 
 // SAFETY: DLPack lets any thread call the deleter.
 unsafe impl<M: Managed> Send for Taken<M> {}

@@ -9,7 +9,8 @@ mod arrow_buffers;
 mod arrow_in;
 mod arrow_out;
 mod arrow_view;
-mod dlpack;
+#[doc(hidden)]
+pub mod dlpack;
 mod scalar;
 mod tensor;
 mod tensor_in;

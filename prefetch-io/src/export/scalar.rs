@@ -17,10 +17,11 @@ pub trait Sealed {
 /// DLPack's `DLDataType`. Public only to appear in a sealed trait.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(C)]
+#[expect(missing_docs, reason = "they are named as in DLPack")]
 pub struct ElementType {
-    code: u8,
-    bits: u8,
-    lanes: u16,
+    pub code: u8,
+    pub bits: u8,
+    pub lanes: u16,
 }
 
 const INT: u8 = 0;

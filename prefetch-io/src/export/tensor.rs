@@ -146,6 +146,7 @@ impl Tensor {
         let (stream, is_stream_ordered) = (memory.stream().cloned(), buffer.is_stream_ordered());
         dlpack::give::<M, _>(
             tensor,
+            dlpack::READ_ONLY,
             InUse { stream, is_stream_ordered, memory: (buffer, shape, strides) },
         )
     }
