@@ -32,13 +32,14 @@ pub struct ScanBuilder {
     decode: Option<Decode>,
     nvcomp: Option<bool>,
     cufile: Option<CuFile>,
+    share: Option<(usize, NonZero<usize>)>,
 }
 
 impl ScanBuilder {
     pub(super) fn new(locations: Vec<Location>) -> Self {
-        let (selection, threads, batch_bytes, in_order, decode, nvcomp, cufile) =
+        let (selection, threads, batch_bytes, in_order, decode, nvcomp, cufile, share) =
             Default::default();
-        Self { locations, selection, threads, batch_bytes, in_order, decode, nvcomp, cufile }
+        Self { locations, selection, threads, batch_bytes, in_order, decode, nvcomp, cufile, share }
     }
 
     /// Adds top-level columns, in this order. If none is ever added, the scan has them all. A name
@@ -85,6 +86,12 @@ impl ScanBuilder {
     /// threads and budget.
     pub fn in_order(self) -> Self {
         Self { in_order: true, ..self }
+    }
+
+    /// Reads only run number `index`, from 0, of `count` even runs of the row groups. Scans of the same
+    /// files with each index then read every row once.
+    pub fn share(self, index: usize, count: NonZero<usize>) -> Self {
+        Self { share: Some((index, count)), ..self }
     }
 
     /// The threads that read and decode. By default there is one for each core, and for remote
@@ -153,9 +160,15 @@ impl ScanBuilder {
 
         let parts = inputs.iter().enumerate();
         let parts = parts.flat_map(|(index, input)| (0..input.parts()).map(move |p| (index, p)));
+        let mut parts = Vec::from_iter(parts);
+        if let Some((index, count)) = self.share {
+            let end = |index: usize| index.min(count.get()).saturating_mul(parts.len()) / count;
+            parts = parts[end(index)..end(index.saturating_add(1))].to_vec();
+        }
         Ok(Scan(Arc::new(Shared {
             schema: common_schema(&inputs)?,
-            parts: parts.collect(),
+            parts,
+            is_share: self.share.is_some(),
             inputs,
             pool,
             batch_bytes: self.batch_bytes,

@@ -52,6 +52,7 @@ struct Shared {
     inputs: Vec<Arc<dyn Input>>,
     /// What can be decoded on its own, as an input and its part, in the order of the files.
     parts: Vec<(usize, usize)>,
+    is_share: bool,
     pool: ThreadPool,
     batch_bytes: Option<usize>,
     in_order: bool,
@@ -86,10 +87,13 @@ impl Scan {
         &self.0.schema
     }
 
-    /// The rows that it will yield. Parquet declares those, and Arrow IPC does not.
+    /// The rows that it will yield. Parquet declares those, and Arrow IPC does not. Nor are they
+    /// known for a [share](ScanBuilder::share).
     pub fn rows(&self) -> Option<u64> {
         let mut counts = self.0.inputs.iter().map(|input| input.rows());
-        counts.try_fold(0_u64, |sum, rows| Some(sum.saturating_add(rows?)))
+        counts
+            .try_fold(0_u64, |sum, rows| Some(sum.saturating_add(rows?)))
+            .filter(|_| !self.0.is_share)
     }
 
     /// Whether Parquet's statistics count any null in this column of the scan. They are optional,
