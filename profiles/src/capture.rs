@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::num::Saturating;
+use std::ops::Sub;
 use std::sync::Arc;
 
 use crate::buffers::Allocations;
@@ -18,8 +19,6 @@ pub struct Capture {
     pub notes: Vec<String>,
     pub launches: Vec<Launch>,
     pub transfers: Vec<Transfer>,
-    /// When launches waited for data. The link may be idle then, while a disk is read.
-    pub stalls: Vec<Span>,
     pub moved: Traffic,
     /// Whether page faults would be in it, had there been any.
     pub sees_faults: bool,
@@ -34,8 +33,20 @@ pub struct Capture {
 pub struct Launch {
     pub site: Arc<str>,
     pub kernel: Option<Span>,
+    /// In a capture, whether this is one of the library's own checksums or codec kernels.
+    pub is_codec: bool,
+    /// In a trace, when it waited for its data. The link may be idle then.
+    pub stall: Option<Span>,
     pub stall_seconds: f64,
     pub arrival: Arrival,
+    /// The part of its loads that came as its buffers were made.
+    pub placed_bytes: Total,
+    /// In a trace, the size of its operands.
+    pub used_bytes: Total,
+    /// What it found missing, at its raw size.
+    pub missed_bytes: Total,
+    /// Whether some of its data came from a compressed page on the device.
+    pub decompresses: bool,
     pub moved: Traffic,
     pub faults: Total,
     pub faulted_bytes: Total,
@@ -68,6 +79,31 @@ impl Traffic {
     pub fn both_ways(self) -> Total {
         self.to_device + self.to_host
     }
+
+    /// The less in each direction.
+    pub fn least(self, other: Self) -> Self {
+        self.each_way(other, Total::min)
+    }
+
+    /// The more in each direction.
+    pub fn most(self, other: Self) -> Self {
+        self.each_way(other, Total::max)
+    }
+
+    fn each_way(self, other: Self, combine: fn(Total, Total) -> Total) -> Self {
+        Self {
+            to_device: combine(self.to_device, other.to_device),
+            to_host: combine(self.to_host, other.to_host),
+        }
+    }
+}
+
+impl Sub for Traffic {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        self.each_way(other, Total::sub)
+    }
 }
 
 #[derive(Debug)]
@@ -97,14 +133,41 @@ pub struct ManagerFacts {
     pub exposures: Vec<Exposure>,
     /// What `planned` moves under this budget, when it knows the whole future.
     pub ideal: Option<Traffic>,
-    /// The same, with the exposed buffers pinned.
+    /// What launches find missing even then, at its raw size.
+    pub missed_by_plan: u64,
+    /// The same as `ideal`, with the exposed buffers pinned.
     pub ideal_as_exposed: Option<Traffic>,
     /// The same as `ideal` with no compression, if the run had any.
     pub ideal_uncompressed: Option<Traffic>,
+    /// What the run's own policy does with prefetching on, if the run had it off.
+    pub hinted: Option<Replayed>,
+    /// What `auto` moves with the exposed buffers pinned, if the run had `lru`.
+    pub under_auto: Option<Traffic>,
+    pub dead: Option<Overwritten>,
     /// When the most was compressed on the device, and off it: that, and its size.
     pub compressed: [u64; 2],
     pub spilled_compressed: [u64; 2],
     pub decompressed: Total,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Replayed {
+    pub traffic: Traffic,
+    /// What launches find missing, at its raw size.
+    pub missed: u64,
+}
+
+/// Values that were kept after their last use, until they were overwritten.
+#[derive(Debug)]
+pub struct Overwritten {
+    /// Their bytes, by the buffer's name, and by the site that used them last.
+    pub buffers: Vec<(Arc<str>, u64)>,
+    pub sites: Vec<(Arc<str>, u64)>,
+    /// How much of them went to the host.
+    pub written_back: u64,
+    /// What the run's policy moves for the trace as it is, and with every last use marked.
+    pub replay_as_is: Traffic,
+    pub replay_marked: Traffic,
 }
 
 #[derive(Debug)]
@@ -119,22 +182,30 @@ impl Capture {
         self.launches.iter().filter_map(|launch| launch.kernel).collect()
     }
 
-    pub fn link(&self, which: fn(&Transfer) -> bool) -> Busy {
+    /// The program's own, without the library's.
+    pub fn own_kernels(&self) -> Busy {
+        self.launches.iter().filter(|it| !it.is_codec).filter_map(|launch| launch.kernel).collect()
+    }
+
+    pub fn link(&self, which: impl Fn(&Transfer) -> bool) -> Busy {
         self.transfers.iter().filter(|it| which(it)).map(|transfer| transfer.span).collect()
+    }
+
+    /// Every kernel and copy.
+    pub fn work(&self) -> impl Iterator<Item = Span> {
+        let kernels = self.launches.iter().filter_map(|launch| launch.kernel);
+        kernels.chain(self.transfers.iter().map(|transfer| transfer.span))
     }
 
     /// When anything was running, or waiting to.
     pub fn active(&self) -> Busy {
-        let kernels = self.launches.iter().filter_map(|launch| launch.kernel);
-        let transfers = self.transfers.iter().map(|transfer| transfer.span);
-        kernels.chain(transfers).chain(self.stalls.iter().copied()).collect()
+        self.work().chain(self.launches.iter().filter_map(|launch| launch.stall)).collect()
     }
 
-    /// The bytes a second of some transfers, toward the device if any went that way.
-    pub fn rate(&self, which: fn(&Transfer) -> bool) -> Option<f64> {
+    /// The bytes a second of the link while it was busy, toward the device if any went that way.
+    pub fn rate(&self) -> Option<f64> {
         let rate = |is_inbound| {
-            let chosen =
-                self.transfers.iter().filter(|it| it.is_inbound == is_inbound && which(it));
+            let chosen = self.transfers.iter().filter(|it| it.is_inbound == is_inbound);
             let bytes: f64 = chosen.clone().map(|transfer| transfer.bytes as f64).sum();
             bytes / chosen.map(|transfer| transfer.span).collect::<Busy>().seconds()
         };

@@ -6,6 +6,7 @@ use std::path::Path;
 use serde::Serialize;
 
 use crate::capture::{Capture, Launch, Total};
+use crate::floor::Timing;
 use crate::series::Series;
 use crate::time::sum;
 use crate::{Buffers, Error, Finding, Run, findings, input};
@@ -22,7 +23,7 @@ pub struct Report {
     pub modelled: bool,
     /// What a reader should know about the input, such as that it is cut short.
     pub notes: Vec<String>,
-    /// What to change, with the most time lost first. A healthy run has none.
+    /// What to change, with the most time to gain first, and `above-floor` last. A healthy run has none.
     pub findings: Vec<Finding>,
     /// The run as a whole.
     pub run: Run,
@@ -66,17 +67,17 @@ impl Report {
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
         let capture = input::read(path).map_err(|cause| Error::new(path, cause))?;
-        let run = Run::of(&capture);
+        let timing = Timing::of(&capture);
         Ok(Self {
-            findings: findings::find(&capture, &run),
-            run,
+            findings: findings::find(&capture, &timing),
+            run: Run::of(&capture, &timing),
             sites: sites(&capture),
             buffers: capture.buffers.largest_at_peak(),
             series: Series::of(&capture),
             source: capture.source,
             device: capture.device,
             modelled: capture.modelled,
-            notes: capture.notes,
+            notes: capture.notes.into_iter().chain(timing.assumptions()).collect(),
         })
     }
 }

@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use crate::capture::{Capture, ManagerFacts, Traffic};
+use crate::floor::{AboveFloor, Timing};
 use crate::time::Span;
 
 /// A run as a whole. A figure that the input does not have is `None`.
@@ -21,8 +22,12 @@ pub struct Run {
     pub overlap_seconds: f64,
     /// The rate of the link while it was busy toward the device, or else toward the host.
     pub link_bytes_per_second: Option<f64>,
-    /// The kernels' time, or the link's for what has to move, whichever is longer.
+    /// The rate of the two directions together, if bytes went both ways.
+    pub both_ways_bytes_per_second: Option<f64>,
+    /// The least time for the kernels and for what has to move, with the two directions sharing the link.
     pub floor_seconds: f64,
+    /// Where the rest of the active time went.
+    pub above_floor: AboveFloor,
     /// All that went to the device.
     pub to_device_bytes: u64,
     /// All that went to the host.
@@ -81,22 +86,20 @@ impl Compressed {
 }
 
 impl Run {
-    pub(crate) fn of(capture: &Capture) -> Self {
-        let (active, kernels, link) = (capture.active(), capture.kernels(), capture.link(|_| true));
-        let (manager, moved, rate) =
-            (capture.manager.as_ref(), capture.moved, capture.rate(|_| true));
-        let needed = manager.and_then(|manager| manager.ideal).unwrap_or(moved);
-        let needed = needed.to_device.min(moved.to_device).max(needed.to_host.min(moved.to_host));
-        let link_floor = rate.map_or(0.0, |rate| needed.0 as f64 / rate).min(link.seconds());
+    pub(crate) fn of(capture: &Capture, timing: &Timing) -> Self {
+        let (manager, moved, kernels) =
+            (capture.manager.as_ref(), capture.moved, capture.kernels());
         let [peak_device_bytes, peak_host_bytes, peak_disk_bytes] = capture.peaks;
         Self {
-            seconds: active.extent().map_or(0.0, Span::seconds),
-            active_seconds: active.seconds(),
+            seconds: capture.active().extent().map_or(0.0, Span::seconds),
+            active_seconds: timing.active,
             kernel_seconds: kernels.seconds(),
-            link_seconds: link.seconds(),
-            overlap_seconds: link.seconds_shared_with(&kernels),
-            link_bytes_per_second: rate,
-            floor_seconds: kernels.seconds().max(link_floor),
+            link_seconds: timing.all.busy,
+            overlap_seconds: capture.link(|_| true).seconds_shared_with(&kernels),
+            link_bytes_per_second: capture.rate(),
+            both_ways_bytes_per_second: timing.both_ways_rate,
+            floor_seconds: timing.floor,
+            above_floor: timing.above,
             to_device_bytes: moved.to_device.0,
             to_host_bytes: moved.to_host.0,
             to_disk_bytes: manager.map(|manager| manager.to_disk),

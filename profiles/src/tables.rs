@@ -26,10 +26,16 @@ impl Report {
         tables.into_iter().filter(|table| !table.rows.is_empty()).collect()
     }
 
-    /// A finding's cost, as in "up to 1.20ms, 40% of the active time (modelled)".
+    /// What a finding's fix would save, as in "about 1.20ms, 40% of the active time (modelled)".
     pub fn cost_of(&self, finding: &Finding) -> String {
-        let share = self.share(finding.lost_seconds.min(self.run.active_seconds));
-        format!("up to {}{share}{}", time(finding.lost_seconds), self.caveat())
+        if finding.lost_seconds < 1e-9 {
+            return format!("no gain expected{}", self.caveat());
+        }
+        let share = match finding.id {
+            "idle" => format!(", {} of the run", percent(finding.lost_seconds / self.run.seconds)),
+            _ => self.share(finding.lost_seconds),
+        };
+        format!("about {}{share}{}", time(finding.lost_seconds), self.caveat())
     }
 
     pub(crate) fn caveat(&self) -> &'static str {
@@ -99,7 +105,11 @@ impl Report {
                 "link",
                 run.link_bytes_per_second.map(|rate| {
                     let share = self.share(run.link_seconds);
-                    format!("busy for {}{share}, at {:.1} GB/s", time(run.link_seconds), rate / 1e9)
+                    let both = run.both_ways_bytes_per_second.map_or_else(String::new, |both| {
+                        format!("; it carries {:.1} GB/s both ways at once", both / 1e9)
+                    });
+                    let busy = time(run.link_seconds);
+                    format!("busy for {busy}{share}, at {:.1} GB/s{both}", rate / 1e9)
                 }),
             ),
             (
@@ -117,6 +127,7 @@ impl Report {
                     format!("{}; the active time is {ratio:.2} times that", time(run.floor_seconds))
                 }),
             ),
+            ("above it", run.above_floor.describe().into_iter().reduce(|all, it| all + ", " + &it)),
             (
                 "moved",
                 parts(&[

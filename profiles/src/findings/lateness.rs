@@ -1,10 +1,23 @@
 //! Data that was not there when its kernel was ready.
+//!
+//! Loading earlier moves no less. So however long launches waited, it saves no more than the run
+//! took above the floor for the bytes that it moved.
 
-use super::{Finding, or_raise_budget, plan_advice};
-use crate::Run;
-use crate::capture::{Arrival, Capture, Launch, ManagerFacts};
-use crate::text::{size, time, top_names};
+use std::num::Saturating;
+
+use super::finding::Finding;
+use super::{advice, look_ahead};
+use crate::capture::{Arrival, Capture, Launch, ManagerFacts, Traffic};
+use crate::floor::{Timing, share};
+use crate::link::PINNED_GAIN;
+use crate::text::{percent, size, time, top_names};
 use crate::time::sum;
+
+/// The share of what launches found missing that a replay loads ahead, if it still misses so much.
+fn share_foreseen(capture: &Capture, still_missed: u64) -> f64 {
+    let missed = sum(capture.launches.iter().map(|launch| launch.missed_bytes.0 as f64));
+    1.0 - share(still_missed as f64, missed)
+}
 
 /// The time that the `chosen` launches lost, and their sites.
 fn time_lost(
@@ -17,69 +30,90 @@ fn time_lost(
     (!losses.is_empty()).then(|| (sum(losses.iter().map(|loss| loss.1)), top_names(losses)))
 }
 
-pub fn prefetch_off(capture: &Capture) -> Option<Finding> {
-    let is_managed = capture.manager.as_ref()?.is_managed;
-    // A kernel faults managed memory in as it runs, so its own time is the wait.
-    let lost = |it: &Launch| it.stall_seconds + if is_managed { it.kernel_seconds() } else { 0.0 };
-    let (lost_seconds, sites) =
-        time_lost(capture, |launch| launch.arrival == Arrival::Unhinted, lost)?;
-    let outcome = if is_managed { "left its pages to fault in" } else { "waited for each load" };
+pub fn prefetch_off(capture: &Capture, timing: &Timing) -> Option<Finding> {
+    let manager = capture.manager.as_ref()?;
+    let is_unhinted = |launch: &Launch| launch.arrival == Arrival::Unhinted;
+    let (waited, sites) =
+        time_lost(capture, is_unhinted, |it| it.stall_seconds + it.fault_seconds)?;
+    let outcome = if manager.is_managed { "on page faults" } else { "for loads" };
+    let lost_seconds = gain_from_hints(capture, manager, timing).min(waited);
+    let limit = if lost_seconds > waited / 2.0 {
+        String::new()
+    } else if manager.policy == "lru" && !manager.is_managed {
+        " The `lru` policy loads nothing ahead either way.".into()
+    } else if timing.all.busy > timing.active / 2.0 {
+        let busy = percent(share(timing.all.busy, timing.active));
+        format!(
+            " Most of that would remain: the link is the limit, and was busy for {busy} of the time."
+        )
+    } else {
+        " Look-ahead would hide little of that.".into()
+    };
     Some(Finding {
         id: "prefetch-off",
         lost_seconds,
-        message: format!("Prefetching was off, so {sites} ran with no prefetch, and {outcome}."),
+        message: format!(
+            "Prefetching was off, and {sites} waited {} {outcome}.{limit}",
+            time(waited)
+        ),
         fix: "Unset CUDF_PREFETCH, or add `lookahead` and the site's key (`launch`) to its list."
             .into(),
     })
 }
 
-pub fn page_faults(capture: &Capture) -> Option<Finding> {
+/// A replay under the run's own policy says how much that would load ahead, and at what cost.
+fn gain_from_hints(capture: &Capture, manager: &ManagerFacts, timing: &Timing) -> f64 {
+    let Some(hinted) = manager.hinted else { return 0.0 };
+    // A replay loads at its first use what the run had loaded as it was made.
+    let placed = capture.launches.iter().map(|it| it.placed_bytes.0).fold(0, u64::saturating_add);
+    let missed = hinted.missed.saturating_sub(placed);
+    let foreseen = if manager.policy == "planned" { 1.0 } else { share_foreseen(capture, missed) };
+    let to_device = hinted.traffic.to_device + Saturating(manager.displaced);
+    let traffic = Traffic { to_device, ..hinted.traffic }.most(capture.moved);
+    let cost = timing.floor_for(traffic) - timing.floor_for(capture.moved);
+    (timing.above.fault_seconds + foreseen * look_ahead::gain(capture, timing) - cost).max(0.0)
+}
+
+/// A prefetch on the kernel's own stream saves the faults, and not the copies.
+pub fn page_faults(capture: &Capture, timing: &Timing) -> Option<Finding> {
+    if capture.manager.is_some() {
+        // A trace's faults are estimates, which `prefetch_off` has.
+        return None;
+    }
+    let copying = |launch: &Launch| {
+        let faulted = Traffic { to_device: launch.faulted_bytes, ..Traffic::default() };
+        timing.link.own_seconds(faulted, &timing.all)[0]
+    };
+    let lost = |launch: &Launch| {
+        let assumed = (PINNED_GAIN * copying(launch)).min(launch.kernel_seconds());
+        let faulting = if capture.sees_faults { launch.fault_seconds } else { assumed };
+        (faulting - copying(launch)).max(0.0)
+    };
     let has_faulted = |launch: &Launch| launch.faults.0 > 0 || launch.faulted_bytes.0 > 0;
-    let (lost_seconds, sites) = time_lost(capture, has_faulted, |launch| launch.fault_seconds)?;
+    let (lost_seconds, sites) = time_lost(capture, has_faulted, lost)?;
     let bytes = capture.launches.iter().map(|it| it.faulted_bytes.0).fold(0, u64::saturating_add);
     Some(Finding {
         id: "page-faults",
-        lost_seconds,
+        lost_seconds: lost_seconds.min(timing.kernels),
         message: format!("{sites} faulted on managed memory, and paged in {}.", size(bytes)),
-        fix: "Prefetch what the kernel uses: put #[prefetch] on its launch site and leave \
-              CUDF_PREFETCH on, or call cudaMemPrefetchAsync on its stream."
-            .into(),
+        fix: advice::PREFETCH.into(),
     })
 }
 
-/// Loading earlier hides a copy behind a kernel, so it saves no more than kernels ran by themselves.
-pub fn no_prefetch(capture: &Capture, run: &Run) -> Option<Finding> {
-    // A policy that learns misses throughout its first pass, and that is no fault.
-    let loading = capture.launches.iter().filter(|launch| launch.moved.to_device.0 > 0);
-    if 2 * loading.clone().filter(|it| it.arrival == Arrival::OnDemand).count() <= loading.count() {
-        return None;
-    }
-    let waited = |launch: &Launch| launch.stall_seconds - launch.fault_seconds;
-    let (stalled, sites) =
-        time_lost(capture, |launch| launch.arrival == Arrival::OnDemand, waited)?;
-    let alone = run.kernel_seconds - run.overlap_seconds;
+pub fn no_prefetch(capture: &Capture, timing: &Timing) -> Option<Finding> {
+    let is_late = |launch: &Launch| launch.arrival == Arrival::OnDemand;
+    let (stalled, sites) = time_lost(capture, is_late, |it| it.stall_seconds - it.fault_seconds)?;
+    let manager = capture.manager.as_ref();
+    let foreseen = manager.map_or(1.0, |manager| share_foreseen(capture, manager.missed_by_plan));
     Some(Finding {
         id: "no-prefetch",
-        lost_seconds: stalled.min(alone).min(run.active_seconds - run.kernel_seconds),
+        lost_seconds: foreseen * stalled.min(look_ahead::gain(capture, timing)),
         message: format!(
-            "{sites} waited {} for data that was not loaded ahead, though kernels ran for {} with \
-             the link idle.",
+            "{sites} waited {} for data that was not loaded ahead, and kernels ran for {} with the \
+             link idle.",
             time(stalled),
-            time(alone)
+            time(timing.kernels - timing.overlap)
         ),
-        fix: capture.manager.as_ref().map_or(ANY_PROGRAM.into(), load_earlier),
+        fix: advice::load_earlier(capture),
     })
-}
-
-const ANY_PROGRAM: &str = "Load the next launch's data during this one: call Manager::will_need, or \
-    declare a Plan under the `planned` policy. Without this library, copy on a second stream.";
-
-fn load_earlier(manager: &ManagerFacts) -> String {
-    let hint = "Or call Manager::will_need for the next launch's data during this one.";
-    let disk = (manager.from_disk > 0).then(|| {
-        format!("{} came from the disk, so raise PREFETCH_HOST_LIMIT.", size(manager.from_disk))
-    });
-    let budget = (manager.resident_budget > manager.budget).then(|| or_raise_budget(manager));
-    let advice = [Some(plan_advice(manager)), Some(hint), disk.as_deref(), budget.as_deref()];
-    Vec::from_iter(advice.into_iter().flatten()).join(" ")
 }

@@ -1,57 +1,52 @@
-//! What to change, ranked by an estimate of the time that it costs.
+//! What to change, ranked by an estimate of the time that the change saves.
 
+mod advice;
+mod finding;
+mod idle;
 mod lateness;
+mod look_ahead;
+mod remainder;
 mod waste;
 
-use serde::Serialize;
-
-use crate::Run;
-use crate::capture::{Capture, ManagerFacts};
-use crate::text::size_at_least;
+pub use self::finding::Finding;
+use self::remainder::Remainder;
+use crate::capture::Capture;
+use crate::floor::Timing;
+use crate::parts::Part;
 
 /// A loss under this share of the active time is what any run has, and is not worth a finding.
 const NOTABLE_SHARE: f64 = 0.1;
 
-/// Something that cost time, and its fix.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct Finding {
-    /// A stable name for its kind: `prefetch-off`, `page-faults`, `no-prefetch`, `reloaded`,
-    /// `write-backs`, `unused-prefetch`, `exposed-buffer` or `pageable-copies`.
-    pub id: &'static str,
-    /// An estimate of the most that the fix can save.
-    pub lost_seconds: f64,
-    /// What happened.
-    pub message: String,
-    /// What to change.
-    pub fix: String,
-}
-
-pub fn find(capture: &Capture, run: &Run) -> Vec<Finding> {
-    // No healthy run has these at all.
-    let faults = [lateness::prefetch_off(capture), lateness::page_faults(capture)];
-    let losses = [
-        lateness::no_prefetch(capture, run),
-        waste::reloaded(capture, run),
-        waste::write_backs(capture, run),
-        waste::unused_prefetch(capture, run),
-        waste::exposed_buffer(capture, run),
-        waste::pageable_copies(capture),
+pub fn find(capture: &Capture, timing: &Timing) -> Vec<Finding> {
+    use Part::{ExtraTraffic, Faults, NoOverlap, OneWay, Pageable};
+    let late: &[_] =
+        if capture.manager.is_some() { &[Faults, NoOverlap, OneWay] } else { &[NoOverlap] };
+    let (always, notable) = (f64::NEG_INFINITY, NOTABLE_SHARE * timing.active);
+    // Each with the loss above which it is reported, and the parts that it accounts for.
+    let candidates = [
+        (lateness::prefetch_off(capture, timing), always, late),
+        (lateness::page_faults(capture, timing), always, &[Faults]),
+        (lateness::no_prefetch(capture, timing), notable, late),
+        (waste::reloaded(capture, timing), notable, &[ExtraTraffic]),
+        (waste::write_backs(capture, timing), notable, &[ExtraTraffic]),
+        (waste::unused_prefetch(capture, timing), notable, &[ExtraTraffic]),
+        (waste::exposed_buffer(capture, timing), notable, &[ExtraTraffic]),
+        (waste::pageable_copies(capture, timing), notable, &[Pageable]),
+        (waste::dead_values(capture, timing), notable, &[]),
+        (idle::idle(capture), notable, &[]),
     ];
-    let least = NOTABLE_SHARE * run.active_seconds;
-    let notable = losses.into_iter().flatten().filter(|finding| finding.lost_seconds > least);
-    let mut findings: Vec<_> = faults.into_iter().flatten().chain(notable).collect();
-    findings.sort_by(|left, right| right.lost_seconds.total_cmp(&left.lost_seconds));
-    findings
-}
-
-fn plan_advice(manager: &ManagerFacts) -> &'static str {
-    match &*manager.policy {
-        "planned" => "Declare every coming launch in the Plan, in its true order.",
-        _ => "Declare the coming launches in a Plan, under the `planned` policy.",
+    let (mut findings, mut remainder) = (Vec::new(), Remainder::of(&timing.above));
+    for (finding, least, parts) in candidates {
+        match finding {
+            Some(finding) if finding.lost_seconds > least => {
+                remainder.account_for(finding.lost_seconds, parts);
+                findings.push(finding);
+            }
+            Some(minor) => remainder.offer(minor, parts),
+            None => {}
+        }
     }
-}
-
-fn or_raise_budget(manager: &ManagerFacts) -> String {
-    format!("With a budget of {}, nothing would spill.", size_at_least(manager.resident_budget))
+    findings.sort_by(|left, right| right.lost_seconds.total_cmp(&left.lost_seconds));
+    findings.extend((remainder.seconds() > notable).then(|| remainder.finding(capture, timing)));
+    findings
 }

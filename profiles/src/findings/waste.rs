@@ -1,69 +1,71 @@
 //! Time on the link that need not have been spent.
 
+use std::num::Saturating;
 use std::sync::Arc;
 
-use super::{Finding, or_raise_budget, plan_advice};
-use crate::Run;
-use crate::capture::{Capture, ManagerFacts};
+use super::advice;
+use super::finding::Finding;
+use crate::capture::{Capture, ManagerFacts, Total, Traffic};
+use crate::floor::Timing;
 use crate::text::{name, size, top_names};
 
-fn total(by_name: &[(Arc<str>, u64)]) -> u64 {
-    by_name.iter().map(|(_, bytes)| *bytes).fold(0, u64::saturating_add)
+fn total(by_name: &[(Arc<str>, u64)]) -> Total {
+    by_name.iter().fold(Total::default(), |total, (_, bytes)| total + Saturating(*bytes))
 }
 
 fn names(by_name: &[(Arc<str>, u64)]) -> String {
     top_names(by_name.iter().map(|(name, bytes)| (&**name, *bytes as f64)))
 }
 
-fn link_seconds(bytes: u64, run: &Run) -> Option<f64> {
-    Some(bytes as f64 / run.link_bytes_per_second?)
-}
-
 /// What went to the host beyond the ideal, and beyond one write-back for each reload.
-fn needless_writes(capture: &Capture, manager: &ManagerFacts) -> Option<u64> {
-    let beyond = capture.moved.to_host - manager.ideal_as_exposed?.to_host;
-    Some(beyond.0.saturating_sub(total(&manager.reloaded)))
+fn needless_writes(capture: &Capture, manager: &ManagerFacts) -> Option<Total> {
+    Some(capture.moved.to_host - manager.ideal_as_exposed?.to_host - total(&manager.reloaded))
 }
 
-/// Data over the budget has to be reloaded, so only what is beyond the ideal counts.
-pub fn reloaded(capture: &Capture, run: &Run) -> Option<Finding> {
+/// Data over the budget has to be reloaded, so only what a better policy would not move counts.
+pub fn reloaded(capture: &Capture, timing: &Timing) -> Option<Finding> {
     let manager = capture.manager.as_ref().filter(|manager| !manager.reloaded.is_empty())?;
-    let beyond = capture.moved.both_ways() - manager.ideal_as_exposed?.both_ways();
-    let other_causes =
-        [total(&manager.unused), manager.displaced, needless_writes(capture, manager)?];
-    let avoidable = other_causes.into_iter().fold(beyond.0, u64::saturating_sub);
-    let advice = match &*manager.policy {
-        "lru" => "Use the `auto` policy: in a loop, `lru` evicts just what is needed next.",
-        _ => plan_advice(manager),
+    let other_causes = Traffic {
+        to_device: total(&manager.unused) + Saturating(manager.displaced),
+        to_host: needless_writes(capture, manager)?,
+    };
+    let avoided = |better: Traffic| capture.moved - other_causes - better;
+    let gain = |better| timing.gain_from(capture.moved - avoided(better));
+    // `auto` asks for no change to the program, so it is the fix if it does most of the good.
+    let ideal = manager.ideal_as_exposed?;
+    let (better, advice) = match manager.under_auto.filter(|&auto| gain(auto) > gain(ideal) / 2.0) {
+        Some(auto) => {
+            (auto, "Use the `auto` policy: in a loop, `lru` evicts just what is needed next.")
+        }
+        None => (ideal, advice::plan(manager)),
     };
     Some(Finding {
         id: "reloaded",
-        lost_seconds: link_seconds(avoidable, run)?,
+        lost_seconds: gain(better),
         message: format!(
             "{} was evicted and soon loaded again, of {}. Better evictions would move {} less.",
-            size(total(&manager.reloaded)),
+            size(total(&manager.reloaded).0),
             names(&manager.reloaded),
-            size(avoidable)
+            size(avoided(better).both_ways().0)
         ),
-        fix: format!("{advice} {}", or_raise_budget(manager)),
+        fix: advice::sentences(advice, [advice::raise_budget(manager)]),
     })
 }
 
-/// They have their direction of the link to themselves, so most of their time is often hidden.
-pub fn write_backs(capture: &Capture, run: &Run) -> Option<Finding> {
+pub fn write_backs(capture: &Capture, timing: &Timing) -> Option<Finding> {
     let manager = capture.manager.as_ref()?;
-    let needless = needless_writes(capture, manager)?;
+    let needless = Traffic { to_host: needless_writes(capture, manager)?, ..Traffic::default() };
     let full_tier = match manager.to_disk {
         0 => "",
         _ => " Raise PREFETCH_HOST_LIMIT too: a full host tier drops its copies of resident data.",
     };
     Some(Finding {
         id: "write-backs",
-        lost_seconds: link_seconds(needless, run)?.min(run.active_seconds - run.floor_seconds),
+        lost_seconds: timing.gain_from(capture.moved - needless),
         message: format!(
             "{} was written back to the host, which is {} more than the budget called for.",
-            size(run.to_host_bytes),
-            size(needless)
+            size(capture.moved.to_host.0),
+            size(needless.to_host.0)
         ),
         fix: format!(
             "Leave PREFETCH_WRITE_BACK at `optimistic`, spill nothing by hand, and drop or \
@@ -72,14 +74,40 @@ pub fn write_backs(capture: &Capture, run: &Run) -> Option<Finding> {
     })
 }
 
-pub fn unused_prefetch(capture: &Capture, run: &Run) -> Option<Finding> {
-    let unused = &capture.manager.as_ref()?.unused;
+/// Dead values also take room from live ones, so a replay without them gives the gain.
+pub fn dead_values(capture: &Capture, timing: &Timing) -> Option<Finding> {
+    let manager = capture.manager.as_ref()?;
+    let dead = manager.dead.as_ref()?;
+    let avoided = (dead.replay_as_is - dead.replay_marked).least(capture.moved);
+    Some(Finding {
+        id: "dead-values",
+        lost_seconds: timing.gain_from(capture.moved - avoided),
+        message: format!(
+            "{} of {} was kept after its last use, only to be overwritten, and {} of that was \
+             written back. Without those dead values, the run would move {} less.",
+            size(total(&dead.buffers).0),
+            names(&dead.buffers),
+            size(dead.written_back),
+            size(avoided.both_ways().0)
+        ),
+        fix: format!(
+            "In {}, pass `view.last_use()` for values that nothing reads afterwards, not even the \
+             host. Or `discard` them after the launch.",
+            names(&dead.sites)
+        ),
+    })
+}
+
+pub fn unused_prefetch(capture: &Capture, timing: &Timing) -> Option<Finding> {
+    let manager = capture.manager.as_ref()?;
+    let (unused, beyond) = (&manager.unused, capture.moved - manager.ideal.unwrap_or_default());
+    let in_vain = Traffic { to_device: total(unused), ..Traffic::default() }.least(beyond);
     Some(Finding {
         id: "unused-prefetch",
-        lost_seconds: link_seconds(total(unused), run)?,
+        lost_seconds: timing.gain_from(capture.moved - in_vain),
         message: format!(
             "{} of {} was prefetched, and then evicted or freed before any launch used it.",
-            size(total(unused)),
+            size(total(unused).0),
             names(unused)
         ),
         fix: "Call Manager::will_need closer to the use, or not at all, and keep a Plan to what \
@@ -88,46 +116,41 @@ pub fn unused_prefetch(capture: &Capture, run: &Run) -> Option<Finding> {
     })
 }
 
-pub fn exposed_buffer(capture: &Capture, run: &Run) -> Option<Finding> {
+pub fn exposed_buffer(capture: &Capture, timing: &Timing) -> Option<Finding> {
     let manager = capture.manager.as_ref()?;
     let largest = manager.exposures.iter().max_by_key(|exposure| exposure.bytes)?;
     let all: Vec<_> = manager.exposures.iter().map(|it| (it.name.clone(), it.bytes)).collect();
-    let moved = manager.ideal_as_exposed?.both_ways().min(capture.moved.both_ways());
-    let extra = (moved - manager.ideal?.both_ways()).0;
+    let extra = manager.ideal_as_exposed?.least(capture.moved) - manager.ideal?;
+    let guard = format!(
+        "At {}, take a guard with `data_prefetch` in place of `expose`, or drop the column sooner.",
+        name(&largest.location)
+    );
     Some(Finding {
         id: "exposed-buffer",
-        lost_seconds: link_seconds(extra, run)?,
+        lost_seconds: timing.gain_from(capture.moved - extra),
         message: format!(
             "{} of the {} budget could not spill, because {} was exposed. That moved {} more.",
-            size(total(&all)),
+            size(total(&all).0),
             size(manager.budget),
             names(&all),
-            size(extra)
+            size(extra.both_ways().0)
         ),
-        fix: format!(
-            "At {}, take a guard with `data_prefetch` in place of `expose`, or drop the column \
-             sooner. {}",
-            name(&largest.location),
-            or_raise_budget(manager)
-        ),
+        fix: advice::sentences(&guard, [advice::raise_budget(manager)]),
     })
 }
 
-pub fn pageable_copies(capture: &Capture) -> Option<Finding> {
+pub fn pageable_copies(capture: &Capture, timing: &Timing) -> Option<Finding> {
     let pageable = capture.transfers.iter().filter(|transfer| transfer.is_pageable);
     let bytes = pageable.map(|transfer| transfer.bytes).reduce(u64::saturating_add)?;
     let seconds = capture.link(|transfer| transfer.is_pageable).seconds();
-    let pinned_seconds = capture.rate(|it| !it.is_pageable).map_or(0.0, |rate| bytes as f64 / rate);
     Some(Finding {
         id: "pageable-copies",
-        lost_seconds: seconds - pinned_seconds,
+        lost_seconds: timing.gain_from_pinning(),
         message: format!(
             "{} was copied from or to pageable memory, at {:.1} GB/s.",
             size(bytes),
             bytes as f64 / seconds / 1e9
         ),
-        fix: "Copy through pinned memory (cudaHostAlloc, or pin_memory in PyTorch). If this \
-              library's host tier could not be pinned, lower PREFETCH_HOST_LIMIT."
-            .into(),
+        fix: advice::PIN.into(),
     })
 }

@@ -24,6 +24,8 @@ const OUTBOUND: [i64; 3] = [2, 4, 12];
 const PAGEABLE: Option<i64> = Some(0);
 /// `ENUM_CUDA_UNIF_MEM_MIGRATION`: a fault, and the neighbours that the driver brings with it.
 const FAULTED: [Option<i64>; 2] = [Some(2), Some(3)];
+/// How the names of the library's checksum and codec kernels begin.
+const CODEC: &str = "prefetch_codec_";
 const FAULTS: &str = "CUDA_UM_GPU_PAGE_FAULT_EVENTS";
 
 pub fn read(path: &Path) -> Result<Capture, Cause> {
@@ -57,13 +59,17 @@ fn read_kernels(export: &Export, capture: &mut Capture) -> Result<()> {
         "LEFT JOIN StringIds ON id = shortName",
     ];
     export.for_each(query, |row| {
-        let site = match sites.get(&(row.get(2)?, row.get(3)?)) {
+        let kernel = export::text(row, 5)?.unwrap_or("unnamed".into());
+        // The library queues its own kernels within a launch's range too.
+        let is_codec = kernel.starts_with(CODEC);
+        let site = match sites.get(&(row.get(2)?, row.get(3)?)).filter(|_| !is_codec) {
             Some(site) => site.clone(),
-            None => names.get(export::text(row, 5)?.as_deref().unwrap_or("unnamed")),
+            None => names.get(&kernel),
         };
         devices.insert(row.get(4)?);
         capture.launches.push(Launch {
             site,
+            is_codec,
             kernel: Some(export::span(row)?),
             ..Launch::default()
         });

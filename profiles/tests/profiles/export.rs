@@ -8,10 +8,11 @@ use crate::report_on;
 pub const PROCESS: i64 = (1 << 48) + (77 << 24);
 
 /// `copyKind`, `srcKind`, `dstKind` and `migrationCause`.
-type Kind = (i64, i64, i64, Option<i64>);
+pub type Kind = (i64, i64, i64, Option<i64>);
 pub const PINNED_IN: Kind = (1, 1, 2, None);
 pub const PINNED_OUT: Kind = (2, 2, 1, None);
 pub const PAGEABLE_IN: Kind = (1, 0, 2, None);
+pub const PAGEABLE_OUT: Kind = (2, 2, 0, None);
 pub const ON_DEVICE: Kind = (8, 2, 2, None);
 pub const PREFETCHED: Kind = (11, 7, 7, Some(1));
 pub const FAULTED: Kind = (11, 7, 7, Some(2));
@@ -41,6 +42,11 @@ impl Export {
     pub fn copy(&self, (kind, from, to, cause): Kind, bytes: i64, start: i64, end: i64) {
         let sql = "INSERT INTO CUPTI_ACTIVITY_KIND_MEMCPY VALUES (?, ?, ?, ?, ?, ?, ?)";
         self.run(sql, params![start * 1000, end * 1000, bytes, kind, from, to, cause]);
+    }
+
+    pub fn faults(&self, count: i64, start: i64, end: i64) {
+        let sql = "INSERT INTO CUDA_UM_GPU_PAGE_FAULT_EVENTS VALUES (?, ?, ?)";
+        self.run(sql, [start * 1000, end * 1000, count]);
     }
 
     /// Like nsys, it leaves out the tables that have no rows.

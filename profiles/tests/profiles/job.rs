@@ -1,11 +1,13 @@
 //! A traced job on the simulator.
 
+use std::borrow::Borrow;
 use std::sync::Arc;
 
 use cudarc::driver::{CudaFunction, CudaStream, LaunchConfig};
 use cudarc::nvrtc::Ptx;
 use prefetch_core::{
-    Column, Compression, Manager, ManagerBuilder, Memory, Result, Stats, Switch, prefetch,
+    Column, Compression, Declaration, Manager, ManagerBuilder, Memory, Plan, Result, Stats, Switch,
+    prefetch,
 };
 use prefetch_profiles::Report;
 use prefetch_sim::{Grid, Simulator};
@@ -29,8 +31,8 @@ impl Job {
         work: impl FnOnce(&Self) -> Result<()>,
     ) -> (Report, Stats) {
         let (trace, simulator) = (NamedTempFile::new().unwrap(), Simulator::new().unwrap());
-        simulator.register("touch", |_: Grid, (chunk,): (*const u8,)| {
-            for offset in (0..CHUNK).step_by(4096) {
+        simulator.register("touch", |_: Grid, (chunk, len): (*const u8, usize)| {
+            for offset in (0..len).step_by(4096) {
                 // SAFETY: each launch passes a whole chunk.
                 unsafe { chunk.add(offset).read_volatile() };
             }
@@ -49,18 +51,37 @@ impl Job {
     }
 
     pub fn chunks(&self, name: &str, count: usize) -> Result<Vec<Column<u8>>> {
-        let chunk = |_| {
-            Ok(Column::from_slice(&self.manager, &self.stream, &vec![1; CHUNK])?.with_name(name))
-        };
+        self.copies(name, count, &vec![1; CHUNK])
+    }
+
+    /// Chunks of any size, which do not compress.
+    pub fn random_chunks(&self, name: &str, count: usize, bytes: usize) -> Result<Vec<Column<u8>>> {
+        let mut values = vec![0; bytes];
+        fastrand::Rng::with_seed(0).fill(&mut values);
+        self.copies(name, count, &values)
+    }
+
+    pub fn copies(&self, name: &str, count: usize, values: &[u8]) -> Result<Vec<Column<u8>>> {
+        let chunk =
+            |_| Ok(Column::from_slice(&self.manager, &self.stream, values)?.with_name(name));
         (0..count).map(chunk).collect()
     }
 
+    /// Declares so many passes over `chunks`.
+    pub fn plan(&self, chunks: &[impl Borrow<Column<u8>>], passes: usize) -> Result<Declaration> {
+        let mut plan = Plan::new();
+        for chunk in chunks.iter().map(Borrow::borrow).cycle().take(passes * chunks.len()) {
+            plan.launch(chunk)?;
+        }
+        self.manager.declare(&plan)
+    }
+
     #[prefetch(chunks)]
-    pub fn scan(&self, chunks: &[Column<u8>], passes: usize) -> Result<()> {
-        for chunk in chunks.iter().cycle().take(passes * chunks.len()) {
-            let config = LaunchConfig::for_num_elems(1);
+    pub fn scan(&self, chunks: &[impl Borrow<Column<u8>>], passes: usize) -> Result<()> {
+        for chunk in chunks.iter().map(Borrow::borrow).cycle().take(passes * chunks.len()) {
+            let (config, len) = (LaunchConfig::for_num_elems(1), chunk.len());
             // SAFETY: the kernel reads one chunk.
-            unsafe { self.stream.launch_builder(&self.touch).arg(chunk).launch(config) }?;
+            unsafe { self.stream.launch_builder(&self.touch).arg(chunk).arg(&len).launch(config) }?;
         }
         Ok(self.stream.synchronize()?)
     }
@@ -68,9 +89,9 @@ impl Job {
     #[prefetch(chunks)]
     pub fn update(&self, chunks: &mut [Column<u8>]) -> Result<()> {
         for chunk in chunks {
-            let config = LaunchConfig::for_num_elems(1);
+            let (config, len) = (LaunchConfig::for_num_elems(1), chunk.len());
             // SAFETY: the kernel reads one chunk.
-            unsafe { self.stream.launch_builder(&self.touch).arg(chunk).launch(config) }?;
+            unsafe { self.stream.launch_builder(&self.touch).arg(chunk).arg(&len).launch(config) }?;
         }
         Ok(self.stream.synchronize()?)
     }

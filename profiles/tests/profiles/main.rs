@@ -2,15 +2,19 @@
 //! nsys's schema.
 
 mod bad_input;
+mod bare;
 mod captures;
+mod estimates;
 mod export;
+mod floor;
 mod job;
 mod nsys;
 mod page;
 mod planted;
+mod stencil;
 mod totals;
 
-use prefetch_profiles::{Error, Report};
+use prefetch_profiles::{Error, Finding, Report};
 
 fn report_on(name: &str, contents: impl AsRef<[u8]>) -> Result<Report, Error> {
     let folder = tempfile::tempdir().unwrap();
@@ -20,6 +24,12 @@ fn report_on(name: &str, contents: impl AsRef<[u8]>) -> Result<Report, Error> {
 
 fn ids(report: &Report) -> Vec<&str> {
     report.findings.iter().map(|finding| finding.id).collect()
+}
+
+#[track_caller]
+fn finding<'a>(report: &'a Report, id: &str) -> &'a Finding {
+    let found = report.findings.iter().find(|finding| finding.id == id);
+    found.unwrap_or_else(|| panic!("no {id} in {:?} for {:?}", report.findings, report.run))
 }
 
 #[track_caller]

@@ -32,7 +32,8 @@ fn a_double_buffered_program_gets_its_overlap_and_link_use_and_no_finding() {
     assert_near(run.seconds, 1090.0 * US);
     assert_near(run.link_seconds, 1010.0 * US);
     assert_near(run.overlap_seconds, 9.0 * 80.0 * US);
-    assert_near(run.floor_seconds, 1000.0 * US);
+    // The loads, the last kernel, and the 6 µs by which the copy to the host would slow a load.
+    assert_near(run.floor_seconds, 1086.0 * US);
     assert_near(run.link_bytes_per_second.unwrap(), 40e9);
     assert_eq!((site.launches, site.to_device_bytes, site.to_host_bytes), (10, 40_000_000, 8));
     assert_near(site.kernel_seconds, 800.0 * US);
@@ -44,7 +45,7 @@ fn a_double_buffered_program_gets_its_overlap_and_link_use_and_no_finding() {
 fn copies_that_take_turns_with_kernels_are_found() {
     let report = pipeline(180).report();
     assert_eq!(ids(&report), ["no-prefetch"]);
-    assert_near(report.findings[0].lost_seconds, 800.0 * US);
+    assert_near(report.findings[0].lost_seconds, 9.0 * 80.0 * US);
 }
 
 #[test]
@@ -53,7 +54,8 @@ fn pageable_copies_lose_what_pinned_ones_would_save() {
     export.copy(PAGEABLE_IN, 4_000_000, -700, 0);
     let report = export.report();
     assert_eq!(ids(&report), ["pageable-copies"]);
-    assert_near(report.findings[0].lost_seconds, 600.0 * US);
+    // A pinned copy would take 100 µs, and 3 to start.
+    assert_near(report.findings[0].lost_seconds, 597.0 * US);
 }
 
 #[test]
@@ -64,8 +66,7 @@ fn faults_count_for_the_kernel_that_was_running_and_prefetches_do_not() {
     export.kernel("faulting", 100, 400);
     export.kernel("beside", 101, 105);
     for start in [110, 210] {
-        let sql = "INSERT INTO CUDA_UM_GPU_PAGE_FAULT_EVENTS VALUES (?, ?, 7)";
-        export.run(sql, [start * 1000, (start + 60) * 1000]);
+        export.faults(7, start, start + 60);
         export.copy(FAULTED, 4096, start + 20, start + 50);
     }
     let report = export.report();
@@ -73,7 +74,9 @@ fn faults_count_for_the_kernel_that_was_running_and_prefetches_do_not() {
     let none = |site| (site, Some(0), Some(0));
     assert!(faults.eq([("faulting", Some(14), Some(8192)), none("prefetched"), none("beside")]));
     assert_eq!(ids(&report), ["page-faults"]);
-    assert_near(report.findings[0].lost_seconds, 120.0 * US);
+    // The faults, less the time to copy their bytes.
+    let copying = 8192.0 / report.run.link_bytes_per_second.unwrap();
+    assert_near(report.findings[0].lost_seconds, 120.0 * US - copying);
 }
 
 #[test]
@@ -89,6 +92,27 @@ fn a_kernel_belongs_to_the_launch_range_around_its_call_on_the_same_thread() {
     }
     let sites: Vec<_> = export.report().sites.into_iter().map(|site| site.site).collect();
     assert_eq!(sites, ["elsewhere", "later", "saxpy"]);
+}
+
+#[test]
+fn the_librarys_codec_is_above_the_floor_and_is_not_the_launch_that_queued_it() {
+    let export = Export::new();
+    let (range, call) = (
+        "INSERT INTO NVTX_EVENTS VALUES (0, 9, 'launch saxpy', ?, NULL)",
+        "INSERT INTO CUPTI_ACTIVITY_KIND_RUNTIME VALUES (1, 2, ?, ?)",
+    );
+    export.run(range, [PROCESS]);
+    for start in (0..10).map(|chunk| chunk * 100) {
+        export.run(call, [PROCESS, export.kernel("prefetch_codec_unpack", start, start + 50)]);
+        export.run(call, [PROCESS, export.kernel("kernel", start + 40, start + 100)]);
+    }
+    let report = export.report();
+    assert!(report.sites.iter().map(|site| &site.site).eq(["saxpy", "prefetch_codec_unpack"]));
+    assert_near(report.run.kernel_seconds, 1000.0 * US);
+    assert_near(report.run.floor_seconds, 600.0 * US);
+    assert_eq!(ids(&report), ["above-floor"]);
+    assert_near(report.findings[0].lost_seconds, 400.0 * US);
+    assert!(report.findings[0].fix.starts_with("Raise the budget"), "{:?}", report.findings);
 }
 
 #[test]
