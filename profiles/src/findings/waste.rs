@@ -79,15 +79,18 @@ pub fn dead_values(capture: &Capture, timing: &Timing) -> Option<Finding> {
     let manager = capture.manager.as_ref()?;
     let dead = manager.dead.as_ref()?;
     let avoided = (dead.replay_as_is - dead.replay_marked).least(capture.moved);
+    let written_back = match dead.written_back {
+        0 => String::new(),
+        bytes => format!(" {} of it was written back.", size(bytes)),
+    };
     Some(Finding {
         id: "dead-values",
         lost_seconds: timing.gain_from(capture.moved - avoided),
         message: format!(
-            "{} of {} was kept after its last use, only to be overwritten, and {} of that was \
-             written back. Without those dead values, the run would move {} less.",
+            "{} of {} was kept after its last use, only to be overwritten.{written_back} Without \
+             those dead values, the run would move {} less.",
             size(total(&dead.buffers).0),
             names(&dead.buffers),
-            size(dead.written_back),
             size(avoided.both_ways().0)
         ),
         fix: format!(
