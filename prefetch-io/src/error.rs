@@ -138,6 +138,11 @@ impl Error {
         Self::invalid(path, problem)
     }
 
+    /// For a file that may well be sound. `what` follows "has".
+    pub(crate) fn unsupported(path: &Path, what: impl std::fmt::Display, fix: &str) -> Self {
+        Self::invalid(path, format!("has {what}, which is not supported; {fix}"))
+    }
+
     pub(crate) fn too_much_metadata(path: &Path, bytes: u64, limit: u64) -> Self {
         let problem = format!(
             "declares {bytes} bytes of metadata, past the limit of {} MiB; it is damaged, or must \

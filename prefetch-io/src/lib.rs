@@ -33,6 +33,7 @@
 //! ```
 
 mod arrow;
+mod dataset;
 pub mod device;
 mod error;
 pub mod export;

@@ -47,6 +47,23 @@ pub(crate) fn child_types(data_type: &DataType) -> Vec<&DataType> {
     }
 }
 
+/// The type of what is inside any lists.
+pub(crate) fn innermost(data_type: &DataType) -> &DataType {
+    if data_type.is_list() { innermost(child_types(data_type)[0]) } else { data_type }
+}
+
+/// A list of the same layout, with other items.
+pub(crate) fn with_item(list: &DataType, item: FieldRef) -> DataType {
+    use DataType::*;
+    match *list {
+        LargeList(_) => LargeList(item),
+        ListView(_) => ListView(item),
+        LargeListView(_) => LargeListView(item),
+        FixedSizeList(_, len) => FixedSizeList(item, len),
+        _ => List(item),
+    }
+}
+
 /// The width of the `len + 1` offsets in an array's first buffer, if it has those.
 pub(crate) fn offset_width(data_type: &DataType) -> Option<usize> {
     use DataType::*;

@@ -1,75 +1,121 @@
-//! Lets arrays whose types differ only in names, or in where nulls may be, share one type.
-//!
-//! Writers differ on whether a list's items are nullable, and on what to call them and UTC. And one that
-//! infers types from values gives a column that is all null in one file the type `Null` there.
+//! Gives an array the type that [`common`](super::common) found for it and others.
 
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef, make_array};
+use arrow_cast::cast;
+use arrow_cast::display::array_value_to_string;
 use arrow_data::ArrayData;
-use arrow_schema::{ArrowError, DataType, Field, FieldRef, Fields};
+use arrow_schema::{ArrowError, DataType, Field, FieldRef};
+use arrow_select::take::take;
 
-use super::child_types;
+use super::by_name::by_name;
+use super::layout::{child_fields, child_types, offset_width, with_item};
+use super::trim::{Dictionaries, trim};
 
-/// `a`, changed to hold the values of `b` too, if the two differ only in that way.
-pub(crate) fn wider(a: &Field, b: &Field) -> Option<Field> {
-    let has_nulls = |field: &Field| field.is_nullable() || field.data_type().is_null();
-    let data_type = wider_type(a.data_type(), b.data_type())?;
-    Some(a.clone().with_data_type(data_type).with_nullable(has_nulls(a) || has_nulls(b)))
-}
+type Result<T> = std::result::Result<T, ArrowError>;
 
-fn wider_type(a: &DataType, b: &DataType) -> Option<DataType> {
+/// The same rows as a trimmed array, and trimmed too. A value that would change is a
+/// [`CastError`](ArrowError::CastError), which says what it is.
+pub(crate) fn widen(data: ArrayData, to: &DataType) -> Result<ArrayData> {
     use DataType::*;
-    let field = |a: &FieldRef, b: &FieldRef| wider(a, b).map(FieldRef::new);
-    let fields = |a: &Fields, b: &Fields| {
-        let pairs = (a.len() == b.len()).then(|| a.iter().zip(b))?;
-        pairs.map(|(a, b)| field(a, b)).collect::<Option<_>>().map(Struct)
+    let from = &data.data_type().clone();
+    let children = match (from, to) {
+        _ if from == to => return Ok(data),
+        (Null, _) => return Ok(ArrayData::new_null(to, data.len())),
+        (Struct(_), Struct(fields)) => {
+            let union = by_name(&[child_fields(to), child_fields(from)]);
+            let child = |(field, places): (&FieldRef, Vec<(usize, usize)>)| {
+                let own = places.get(1).map(|&(_, place)| data.child_data()[place].clone());
+                let own = own.unwrap_or_else(|| ArrayData::new_null(&Null, data.len()));
+                widen(own, field.data_type())
+            };
+            fields.iter().zip(union).map(child).collect::<Result<_>>()?
+        }
+        (Map(..), Map(entry, _)) => {
+            let entries = &data.child_data()[0];
+            let pair = widen_children(entries, entry.data_type())?;
+            vec![rebuild(entries.clone(), entry.data_type(), pair)?]
+        }
+        (Dictionary(own, _), Dictionary(keys, _)) if own == keys => widen_children(&data, to)?,
+        (Dictionary(..), _) => {
+            let array = make_array(data);
+            let coded = array.as_any_dictionary();
+            return widen(trimmed(&take(coded.values(), coded.keys(), None)?)?, to);
+        }
+        _ if from.is_list() => {
+            let (items, own) =
+                (widen_children(&data, to)?, with_item(from, child_fields(to)[0].clone()));
+            let lists = rebuild(data, &own, items)?;
+            return if own == *to { Ok(lists) } else { trimmed(&cast(&make_array(lists), to)?) };
+        }
+        _ if is_laid_out_as(from, to) => Vec::new(),
+        _ => return trimmed(&cast_exactly(&make_array(data), to)?),
     };
-    let is_utc = |zone: &str| ["UTC", "Etc/UTC", "+00:00"].contains(&zone);
-    Some(match (a, b) {
-        (Null, other) | (other, Null) => other.clone(),
-        (Timestamp(u, Some(y)), Timestamp(v, Some(z))) if u == v && is_utc(y) && is_utc(z) => {
-            a.clone()
-        }
-        (List(a), List(b)) => List(field(a, b)?),
-        (LargeList(a), LargeList(b)) => LargeList(field(a, b)?),
-        (ListView(a), ListView(b)) => ListView(field(a, b)?),
-        (LargeListView(a), LargeListView(b)) => LargeListView(field(a, b)?),
-        (FixedSizeList(a, m), FixedSizeList(b, n)) if m == n => FixedSizeList(field(a, b)?, *m),
-        (Dictionary(k, a), Dictionary(l, b)) if k == l => {
-            Dictionary(k.clone(), wider_type(a, b)?.into())
-        }
-        (Struct(a), Struct(b)) if a.iter().zip(b).all(|(a, b)| a.name() == b.name()) => {
-            fields(a, b)?
-        }
-        (Map(a, s), Map(b, t)) => {
-            let (Struct(x), Struct(y)) = (a.data_type(), b.data_type()) else { return None };
-            Map(Field::clone(a).with_data_type(fields(x, y)?).into(), *s && *t)
-        }
-        _ => (a == b).then(|| a.clone())?,
-    })
+    rebuild(data, to, children)
 }
 
-/// The same rows, in a type that [`wider`] made of theirs.
-pub(crate) fn widen(data: ArrayData, to: &DataType) -> Result<ArrayData, ArrowError> {
-    if data.data_type() == to {
-        return Ok(data);
-    } else if data.data_type().is_null() {
-        return Ok(ArrayData::new_null(to, data.len()));
+/// Whether an array's buffers are, as they stand, those that [`widen`] would make of it.
+pub(crate) fn is_laid_out_as(from: &DataType, to: &DataType) -> bool {
+    use DataType::*;
+    let are_alike = |from: &DataType, to: &DataType| {
+        child_types(from).into_iter().zip(child_types(to)).all(|(a, b)| is_laid_out_as(a, b))
+    };
+    match (from, to) {
+        (List(_), List(_)) | (LargeList(_), LargeList(_)) => are_alike(from, to),
+        (Map(a, _), Map(b, _)) => are_alike(a.data_type(), b.data_type()),
+        (Struct(a), Struct(b)) => {
+            let [a, b] = [a, b].map(|fields| fields.iter().map(AsRef::as_ref).map(Field::name));
+            a.eq(b) && are_alike(from, to)
+        }
+        (Timestamp(a, _), Timestamp(b, _)) => a == b,
+        (Decimal32(_, a), Decimal32(_, b)) | (Decimal64(_, a), Decimal64(_, b)) => a == b,
+        (Decimal128(_, a), Decimal128(_, b)) | (Decimal256(_, a), Decimal256(_, b)) => a == b,
+        _ => from == to,
     }
+}
+
+fn widen_children(data: &ArrayData, to: &DataType) -> Result<Vec<ArrayData>> {
     let children = data.child_data().iter().zip(child_types(to));
-    let children = children.map(|(child, to)| widen(child.clone(), to));
-    let children = children.collect::<Result<_, _>>()?;
+    children.map(|(child, to)| widen(child.clone(), to)).collect()
+}
+
+fn rebuild(data: ArrayData, to: &DataType, children: Vec<ArrayData>) -> Result<ArrayData> {
     data.into_builder().data_type(to.clone()).child_data(children).build()
 }
 
-/// About what a `Null` row takes once it is widened to this type.
-pub(crate) fn null_bytes(to: &DataType) -> usize {
+fn trimmed(array: &dyn Array) -> Result<ArrayData> {
+    trim(array, Dictionaries::Whole)
+}
+
+/// A cast makes a null of what overflows, but rounds a long integer to a float in silence.
+fn cast_exactly(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+    let (from, wide) = (array.data_type(), cast(array, to)?);
+    let changed = if to.is_floating() && matches!(from, DataType::Int64 | DataType::UInt64) {
+        let back = cast(&wide, from)?;
+        let differs = |&row: &usize| *back.slice(row, 1) != *array.slice(row, 1);
+        (*back != **array).then(|| (0..array.len()).find(differs))
+    } else {
+        let is_lost = |&row: &usize| wide.is_null(row) && array.is_valid(row);
+        (wide.null_count() > array.null_count()).then(|| (0..array.len()).find(is_lost))
+    };
+    let Some(row) = changed.flatten() else { return Ok(wide) };
+    // A time may lie beyond the calendar, or in a zone of which only a database knows.
+    let shown = if from.is_temporal() { &cast(array, &DataType::Int64)? } else { array };
+    let value = array_value_to_string(shown, row)?;
+    Err(ArrowError::CastError(format!("{value} as {from}, which would change as {to}")))
+}
+
+/// About what a row that is null, or the same as every other, takes in this type.
+pub(crate) fn fixed_bytes(to: &DataType) -> usize {
     match to {
         DataType::FixedSizeBinary(width) => *width as usize,
         DataType::FixedSizeList(item, len) => {
-            null_bytes(item.data_type()).saturating_mul(*len as usize)
+            fixed_bytes(item.data_type()).saturating_mul(*len as usize)
         }
         DataType::Struct(_) => {
-            child_types(to).into_iter().map(null_bytes).fold(0, usize::saturating_add)
+            child_types(to).into_iter().map(fixed_bytes).fold(0, usize::saturating_add)
         }
-        other => other.primitive_width().unwrap_or(0),
+        DataType::Dictionary(keys, _) => fixed_bytes(keys),
+        other => other.primitive_width().or(offset_width(other)).unwrap_or(0),
     }
 }

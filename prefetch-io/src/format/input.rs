@@ -7,14 +7,31 @@ use std::path::Path;
 use std::sync::Arc;
 
 use arrow_array::ArrayRef;
-use arrow_schema::TimeUnit;
+use arrow_schema::Fields;
 
-use super::select::Chosen;
+use super::chosen::Chosen;
+use super::place::Place;
 use crate::Result;
 
-/// One file, whose metadata has been read and checked.
+/// One file, whose metadata has been read and checked. It is pruned and given its columns, and
+/// then shared.
 pub(crate) trait Input: Any + Debug + Send + Sync {
     fn name(&self) -> &Path;
+
+    /// The columns that it stores.
+    fn fields(&self) -> &Fields;
+
+    /// For each part, the least and the greatest value at a place, if those are known. Dates count in
+    /// days. The error is for a type that has no such values.
+    fn extremes(&self, _place: &Place) -> Result<Vec<Option<[f64; 2]>>, String> {
+        Ok(vec![None; self.parts()])
+    }
+
+    /// Drops each part that is `false` here.
+    fn keep_parts(&mut self, kept: &[bool]);
+
+    /// Fails if it cannot give these columns.
+    fn choose(&mut self, columns: Vec<Chosen>) -> Result<()>;
 
     /// The wanted columns, in the order of the batches.
     fn columns(&self) -> &[Chosen];
@@ -36,12 +53,6 @@ pub(crate) trait Input: Any + Debug + Send + Sync {
         None
     }
 
-    /// For each of the selection's ranges, the unit of time in which it was taken, if any. It is
-    /// empty for a format that prunes nothing.
-    fn range_units(&self) -> &[Option<TimeUnit>] {
-        &[]
-    }
-
     /// Whether the metadata counts a null in the wanted column of this index.
     fn declares_nulls(&self, _column: usize) -> bool {
         false
@@ -56,7 +67,7 @@ pub(crate) trait Decoder: Send {
     fn next(&mut self, alone: bool) -> Result<Option<Rows>>;
 }
 
-/// Some rows of the wanted columns.
+/// Some rows of those wanted columns that the file stores, in its own types.
 pub(crate) struct Rows {
     pub columns: Vec<ArrayRef>,
     pub len: usize,

@@ -2,21 +2,22 @@
 //!
 //! A format is a folder here that implements [`Input`], and an arm of [`open`].
 
+mod chosen;
 mod convert;
 mod input;
 pub mod ipc;
 mod parquet;
-mod select;
+mod place;
 
 use std::any::Any;
 use std::sync::Arc;
 
+pub(crate) use self::chosen::{Chosen, Origin, repeat};
 pub use self::convert::ColumnType;
 pub(crate) use self::input::{Decoder, Input, Rows, decoding};
 use self::ipc::IpcFile;
 pub(crate) use self::parquet::{Header, PageKind, ParquetFile, StoredPage, StoredPages};
-pub(crate) use self::select::Selection;
-use self::select::{Chosen, Names};
+pub(crate) use self::place::Place;
 use crate::{Error, Result, Source};
 
 /// The usual endings of files in these formats.
@@ -24,20 +25,19 @@ pub(crate) const EXTENSIONS: &[&str] =
     &["parquet", "parq", "pq", "arrow", "arrows", "feather", "ipc"];
 
 /// Opens a file by its first bytes, whatever its name.
-pub(crate) fn open(source: &Source, selection: &Selection) -> Result<Arc<dyn Input>> {
+pub(crate) fn open(source: &Source, int96_as_microseconds: bool) -> Result<Box<dyn Input>> {
     if source.len() < 8 {
         let problem = "is too short to be a Parquet or Arrow IPC file; copy or write it again";
         return Err(Error::invalid(source.name(), problem));
     }
-    let stream = || Ok(Arc::new(IpcFile::stream(source.clone(), selection)?) as _);
     let problem = match &source.read(0..4)?[..] {
-        b"PAR1" => return Ok(Arc::new(ParquetFile::open(source.clone(), selection)?)),
-        b"ARRO" => return Ok(Arc::new(IpcFile::open(source.clone(), selection)?)),
-        [0xff, 0xff, 0xff, 0xff] => return stream(),
+        b"PAR1" => return Ok(Box::new(ParquetFile::open(source.clone(), int96_as_microseconds)?)),
+        b"ARRO" => return Ok(Box::new(IpcFile::open(source.clone())?)),
+        [0xff, 0xff, 0xff, 0xff] => return Ok(Box::new(IpcFile::stream(source.clone())?)),
         b"PARE" => "is encrypted Parquet, which is not supported; decrypt it first",
         b"FEA1" => "is version 1 of Feather, which is not supported; write it as version 2",
         // Before Arrow 0.15, a stream had no mark: it started with the length of its schema.
-        _ if IpcFile::stream(source.clone(), &Selection::default()).is_ok() => return stream(),
+        _ if let Ok(stream) = IpcFile::stream(source.clone()) => return Ok(Box::new(stream)),
         _ => "is not a Parquet file, nor Arrow IPC: it starts as neither does; convert it to one",
     };
     Err(Error::invalid(source.name(), problem))

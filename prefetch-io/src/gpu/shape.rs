@@ -25,14 +25,17 @@ pub(super) struct Shape {
 /// A shape for each leaf of a wanted column, if the GPU can decode them all.
 pub(super) fn of_column(file: &ParquetFile, part: usize, column: usize) -> Option<Vec<Shape>> {
     let (chunks, wanted) = (file.chunks(part, column), file.columns()[column].conversion);
-    let mut walk = Walk { chunks, wanted, path: Vec::new(), written: 0, shapes: Vec::new() };
-    walk.descend(file.stored_field(column), Node::zeroed())?;
+    let (field, steps) = file.stored_field(column)?;
+    let mut walk = Walk { chunks, wanted, steps, path: Vec::new(), written: 0, shapes: Vec::new() };
+    walk.descend(field, Node::zeroed())?;
     (walk.shapes.len() == chunks.len()).then_some(walk.shapes)
 }
 
 struct Walk<'a> {
     chunks: &'a [ColumnChunkMetaData],
     wanted: Option<ColumnType>,
+    /// The field to take of each of the next structs, which are no arrays of the column.
+    steps: &'a [usize],
     /// The arrays down to here, and whether each is nullable.
     path: Vec<(Node, bool)>,
     /// How many of those an earlier leaf has.
@@ -44,8 +47,14 @@ impl Walk<'_> {
     /// `node` has the levels that the field would have if it were not nullable.
     fn descend(&mut self, field: &Field, mut node: Node) -> Option<()> {
         node.valid_from += u32::from(field.is_nullable());
+        if let (DataType::Struct(fields), [step, rest @ ..]) = (field.data_type(), self.steps) {
+            self.steps = rest;
+            return self.descend(&fields[*step], node);
+        }
+        // It has the nulls of any such structs, too.
+        let above = self.path.last().map_or(0, |(it, _)| it.valid_from.max(node.exists_from));
         node.offset_width = offset_width(field.data_type()).unwrap_or(0) as u32;
-        self.path.push((node, field.is_nullable()));
+        self.path.push((node, node.valid_from > above));
         let (depth, item) = (node.depth + 1, node.valid_from + 1);
         match field.data_type() {
             _ if self.path.len() > MOST_NODES => return None,

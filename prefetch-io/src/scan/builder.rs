@@ -4,13 +4,10 @@ use std::num::NonZero;
 use std::ops::{Bound, RangeBounds};
 use std::sync::Arc;
 
-use arrow_schema::{Schema, SchemaRef};
 use rayon::ThreadPoolBuilder;
-use rayon::prelude::*;
 
-use super::{Scan, Shared, listing};
-use crate::arrow::wider;
-use crate::format::{self, Input, Selection};
+use super::{Scan, Shared};
+use crate::dataset::{Dataset, Selection};
 use crate::gpu::Nvcomp;
 use crate::{ColumnType, CuFile, Decode, Error, Location, Result, settings};
 
@@ -42,8 +39,11 @@ impl ScanBuilder {
         Self { locations, selection, threads, batch_bytes, in_order, decode, nvcomp, cufile, share }
     }
 
-    /// Adds top-level columns, in this order. If none is ever added, the scan has them all. A name
-    /// that no column has exactly matches in any letter case.
+    /// Adds columns, in this order. If none is ever added, the scan has them all. A name that no
+    /// column has exactly matches in any letter case.
+    ///
+    /// A path such as `jets.pt` is a field inside structs. It is read without them, but in any lists
+    /// that they are in: from a list of jets, it is a list of numbers.
     pub fn columns(mut self, names: impl IntoIterator<Item: Into<String>>) -> Self {
         self.selection.columns.extend(names.into_iter().map(|name| (name.into(), None)));
         self
@@ -63,12 +63,12 @@ impl ScanBuilder {
         self
     }
 
-    /// Skips the row groups whose statistics show that `column` has no value in `range`. Those
-    /// that are read are read whole, so the rows still need a filter.
+    /// Skips the folders whose names, and the row groups whose statistics, show that `column` has no
+    /// value in `range`. Those that are read are read whole, so the rows still need a filter.
     ///
     /// The column holds numbers, or lists of them, and need not be among the scan's. Dates count
-    /// in days, as does a column that is read [as](Self::column_as) dates, and times count in their
-    /// own unit. A row group must pass every call of this. Statistics that are in doubt rule nothing
+    /// in days, as does a column that is read [as](Self::column_as) dates, and times count in the
+    /// unit of the scan's column. A row group must pass every call of this. Statistics that are in doubt rule nothing
     /// out, and Arrow IPC has none.
     pub fn prune(mut self, column: impl Into<String>, range: impl RangeBounds<f64>) -> Self {
         let or = |bound: Bound<&f64>, unbounded| match bound {
@@ -130,7 +130,7 @@ impl ScanBuilder {
     ///
     /// # Errors
     /// If a file is out of reach, cut short, past a limit, or neither Parquet nor Arrow IPC; if a
-    /// column is missing, ambiguous or does not convert; if two files disagree on a column; if a
+    /// column is in no file, is ambiguous or does not convert; if no type holds those of two files; if a
     /// folder is part of a Delta Lake, Iceberg or Hudi table, or holds one; for a bad variable; or if
     /// nvCOMP is on, and its version 6 is not installed.
     pub fn open(self) -> Result<Scan> {
@@ -149,15 +149,8 @@ impl ScanBuilder {
                 Error::argument(format!("the scan's threads cannot start: {cause}"))
             })?;
 
-        let sources = pool.install(|| listing::data_files(&self.locations))?;
-        // The first file says which columns the others must have.
-        let first = pool.install(|| format::open(&sources[0], &self.selection))?;
-        let selection = self.selection.like(first.name(), first.columns());
-        let rest = sources[1..].par_iter().map(|source| format::open(source, &selection));
-        let mut inputs = pool.install(|| rest.collect::<Result<Vec<_>>>())?;
-        inputs.insert(0, first);
-        check_range_units(&inputs, &selection)?;
-
+        let Dataset { schema, inputs } =
+            pool.install(|| Dataset::open(&self.locations, &self.selection))?;
         let parts = inputs.iter().enumerate();
         let parts = parts.flat_map(|(index, input)| (0..input.parts()).map(move |p| (index, p)));
         let mut parts = Vec::from_iter(parts);
@@ -166,7 +159,7 @@ impl ScanBuilder {
             parts = parts[end(index)..end(index.saturating_add(1))].to_vec();
         }
         Ok(Scan(Arc::new(Shared {
-            schema: common_schema(&inputs)?,
+            schema,
             parts,
             is_share: self.share.is_some(),
             inputs,
@@ -179,34 +172,4 @@ impl ScanBuilder {
             decoded: Default::default(),
         })))
     }
-}
-
-/// The columns of `inputs`, of which there is at least one, in types that hold them all.
-fn common_schema(inputs: &[Arc<dyn Input>]) -> Result<SchemaRef> {
-    let mut fields: Vec<_> = inputs[0].columns().iter().map(|c| c.field.clone()).collect();
-    for input in &inputs[1..] {
-        for (field, other) in fields.iter_mut().zip(input.columns().iter().map(|c| &c.field)) {
-            *field = wider(field, other).ok_or_else(|| {
-                let (name, before, here) = (field.name(), field.data_type(), other.data_type());
-                let difference = format!("its column {name:?} is {here}, not {before}");
-                Error::differs(input.name(), inputs[0].name(), &difference)
-            })?;
-        }
-    }
-    Ok(Arc::new(Schema::new(fields)))
-}
-
-/// One range cannot count in milliseconds in one file, and in microseconds in the next.
-fn check_range_units(inputs: &[Arc<dyn Input>], selection: &Selection) -> Result<()> {
-    let pruned: Vec<_> = inputs.iter().filter(|input| !input.range_units().is_empty()).collect();
-    for pair in pruned.windows(2) {
-        let mut units = pair[0].range_units().iter().zip(pair[1].range_units());
-        if let Some(range) = units.position(|(before, here)| before != here) {
-            let name = &selection.ranges[range].0;
-            let difference =
-                format!("its column {name:?}, which is pruned by, counts in another unit");
-            return Err(Error::differs(pair[1].name(), pair[0].name(), &difference));
-        }
-    }
-    Ok(())
 }

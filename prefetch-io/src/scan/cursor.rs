@@ -7,10 +7,11 @@ use std::path::Path;
 use std::sync::Arc;
 
 use arrow_array::{RecordBatch, make_array};
+use arrow_data::ArrayData;
 use arrow_schema::SchemaRef;
 
-use crate::arrow::{Dictionaries, null_bytes, record_batch, trim, trimmed_bytes, widen};
-use crate::format::{Decoder, Input, Rows, decoding};
+use crate::arrow::{Dictionaries, fixed_bytes, record_batch, trim, trimmed_bytes};
+use crate::format::{Chosen, Decoder, Input, Origin, Rows, decoding, repeat};
 use crate::{Error, Result};
 
 /// No batch has more rows than it would if each took this much, though runs and nulls take less.
@@ -60,7 +61,8 @@ impl Cursor {
             let Some(rows) = decoder.next(alone)? else { return Ok(None) };
             (self.guess, self.start, self.rest) = (rows.len, 0, rows);
         }
-        let batch = decoding(|| self.cut()).map_err(|cause| Error::damaged(input.name(), cause))?;
+        let batch = decoding(|| Ok::<_, Error>(self.cut()));
+        let batch = batch.map_err(|cause| Error::damaged(input.name(), cause))??;
         if self.start == self.rest.len {
             self.rest.columns.clear();
         }
@@ -71,19 +73,12 @@ impl Cursor {
     /// always right, and the next is in proportion; only uneven rows need bisection.
     fn cut(&mut self) -> Result<(RecordBatch, usize)> {
         let limit = self.batch_bytes;
-        let columns = self.rest.columns.iter().zip(self.schema.fields());
-        let nulls = columns.filter(|(column, _)| column.data_type().is_null());
-        let row_bytes =
-            nulls.map(|(_, field)| null_bytes(field.data_type())).fold(0, usize::saturating_add);
-        let most = (self.rest.len - self.start).min(limit / row_bytes.max(LEAST_ROW_BYTES)).max(1);
+        let most = limit / self.unread_row_bytes().max(LEAST_ROW_BYTES);
+        let most = (self.rest.len - self.start).min(most).max(1);
         let (mut too_few, mut too_many) = (0, most + 1);
         let (mut rows, mut dictionaries) = (self.guess.clamp(1, most), Dictionaries::Whole);
         loop {
-            let slices = self.rest.columns.iter().map(|column| column.slice(self.start, rows));
-            let columns = slices.zip(self.schema.fields());
-            let columns =
-                columns.map(|(slice, field)| widen(trim(&slice, dictionaries)?, field.data_type()));
-            let columns = columns.collect::<Result<Vec<_>, _>>()?;
+            let columns = self.columns(rows, dictionaries)?;
             let bytes = columns.iter().map(trimmed_bytes).sum::<usize>();
             self.guess = (rows as f64 * limit as f64 / bytes.max(1) as f64 * 0.875) as usize;
             if bytes > limit && dictionaries == Dictionaries::Whole {
@@ -97,12 +92,38 @@ impl Cursor {
             } else {
                 self.start += rows;
                 let columns = columns.into_iter().map(make_array).collect();
-                return Ok((record_batch(self.schema.clone(), columns, rows)?, bytes));
+                let batch = record_batch(self.schema.clone(), columns, rows);
+                return Ok((batch.map_err(|it| Error::damaged(self.file_name(), it))?, bytes));
             }
             rows = match too_few > 0 && too_many <= most {
                 true => too_few.midpoint(too_many),
                 false => self.guess.clamp(too_few + 1, too_many - 1),
             };
         }
+    }
+
+    /// About what a row takes in the columns that have taken no memory so far.
+    fn unread_row_bytes(&self) -> usize {
+        let columns = self.input.columns().iter();
+        let stored = columns.clone().filter(|column| column.place().is_some());
+        let nulls = stored.zip(&self.rest.columns).filter(|(_, array)| array.data_type().is_null());
+        let nulls = nulls.map(|(column, _)| fixed_bytes(column.field.data_type()));
+        nulls.chain(columns.map(Chosen::constant_bytes)).fold(0, usize::saturating_add)
+    }
+
+    /// The next rows of each wanted column, in the scan's types.
+    fn columns(&self, rows: usize, dictionaries: Dictionaries) -> Result<Vec<ArrayData>> {
+        let (file, mut stored) = (self.file_name(), self.rest.columns.iter());
+        let column = |column: &Chosen| {
+            let array = match &column.origin {
+                Origin::Stored(_) => {
+                    Ok(stored.next().expect("it was read").slice(self.start, rows))
+                }
+                Origin::Constant(value) => repeat(value, rows),
+            };
+            let trimmed = array.and_then(|array| trim(&array, dictionaries));
+            column.widen(trimmed.map_err(|cause| Error::damaged(file, cause))?, file)
+        };
+        self.input.columns().iter().map(column).collect()
     }
 }

@@ -22,7 +22,8 @@ pub enum DecodedArray {
     /// The CPU decoded it.
     OnHost(ArrayRef),
     /// The GPU decoded it. It has no offset at any level, its children have only its own rows, and
-    /// it holds no dictionary, union, run or list other than a plain or large one, or a map.
+    /// it holds no dictionary, union, run or list other than a plain or large one, or a map. A null
+    /// list has no items, and a field that has a validity is null wherever its struct is.
     OnDevice(DeviceArray),
 }
 

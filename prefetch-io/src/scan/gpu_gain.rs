@@ -73,8 +73,7 @@ mod tests {
     use parquet::file::properties::WriterProperties;
 
     use super::*;
-    use crate::Location;
-    use crate::format::Selection;
+    use crate::{Scan, format};
 
     #[test]
     fn much_data_in_large_row_groups_is_enough_if_the_gpu_takes_most_of_it() {
@@ -101,8 +100,7 @@ mod tests {
             let mut writer =
                 ArrowWriter::try_new(file, rows.schema(), Some(properties.build())).unwrap();
             writer.write(&rows).and(writer.close()).unwrap();
-            let source = Location::from(&*path).open().unwrap();
-            let file = Arc::new(ParquetFile::open(source, &Selection::default()).unwrap());
+            let file = format::as_parquet(&Scan::open(&path).unwrap().0.inputs[0]).unwrap();
             assert!(!has_fast_codecs(&file, 0), "it is not compressed");
             assert_eq!(has_small_pages(&file, 0), is_small, "pages of {page_bytes} bytes");
         }

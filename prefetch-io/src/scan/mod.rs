@@ -8,7 +8,6 @@ mod decoded;
 mod gpu_cursor;
 mod gpu_gain;
 mod gpu_plan;
-mod listing;
 
 use std::sync::Arc;
 
@@ -63,7 +62,7 @@ struct Shared {
 }
 
 impl Scan {
-    /// Opens every column of a file, or of the files in a folder.
+    /// Opens every column of a file, or of the files that a folder holds or a pattern matches.
     ///
     /// # Errors
     /// As for [`ScanBuilder::open`].
@@ -71,13 +70,13 @@ impl Scan {
         Self::builder(location).open()
     }
 
-    /// Starts to describe a scan of a file, or of the files in a folder.
+    /// Starts to describe a scan of a file, a folder, or a pattern with `*`, `?` and `**`.
     pub fn builder(location: impl Into<Location>) -> ScanBuilder {
         Self::files([location])
     }
 
     /// Starts to describe a scan of a list of files, in that order: the live ones of a Delta Lake,
-    /// Iceberg or Hudi table, for example. A folder in the list stands for its files.
+    /// Iceberg or Hudi table, for example. A folder or a pattern in the list stands for its files.
     pub fn files(locations: impl IntoIterator<Item: Into<Location>>) -> ScanBuilder {
         ScanBuilder::new(locations.into_iter().map(Into::into).collect())
     }
@@ -96,11 +95,12 @@ impl Scan {
             .filter(|_| !self.0.is_share)
     }
 
-    /// Whether Parquet's statistics count any null in this column of the scan. They are optional,
-    /// so a column can hold nulls without declaring them.
+    /// Whether a file lacks this column of the scan, or Parquet's statistics count any null in it.
+    /// They are optional, so a column can hold nulls without declaring them.
     pub fn declares_nulls(&self, column: &str) -> bool {
-        let index = self.schema().index_of(column);
-        index.is_ok_and(|index| self.0.inputs.iter().any(|input| input.declares_nulls(index)))
+        let Ok(index) = self.schema().index_of(column) else { return false };
+        let mut inputs = self.0.inputs.iter().filter(|input| input.parts() > 0);
+        inputs.any(|input| input.columns()[index].is_lacking() || input.declares_nulls(index))
     }
 
     /// What it has decoded so far, over all the times that it was read.

@@ -7,6 +7,7 @@ use std::path::{Component, Path, PathBuf};
 use std::time::SystemTime;
 
 use super::folder::{Found, TABLE_FORMATS, has_extension, is_hidden};
+use super::pattern::Pattern;
 use super::{Origin, Piece, Reader, Source};
 use crate::{Error, Result};
 
@@ -68,22 +69,24 @@ pub(super) fn open(path: &Path) -> Result<Source> {
 }
 
 /// In a folder, what is no regular file is skipped, unless it has one of the `expected` extensions.
-pub(super) fn find(path: &Path, expected: &[&str]) -> Result<Found> {
-    if !path.is_dir() {
+/// A `pattern` chooses among the folder's files.
+pub(super) fn find(path: &Path, pattern: Option<&Pattern>, expected: &[&str]) -> Result<Found> {
+    if pattern.is_none() && !path.is_dir() {
         return open(path).map(Found::File);
     }
-    let mut walk = Walk { expected, ..Walk::default() };
+    let mut walk = Walk { pattern, expected, ..Walk::default() };
     // A table's own folder may be a link to another disk, so the path counts as it was given too.
     let given = std::path::absolute(path).map_err(|cause| Error::unreadable(path, cause))?;
     if !given.components().any(|part| part == Component::ParentDir) {
         walk.refuse_tables_around(&given)?;
     }
-    walk.descend(path)?;
+    walk.descend(path, Path::new(""))?;
     Ok(Found::Folder(walk.files))
 }
 
 #[derive(Default)]
 struct Walk<'a> {
+    pattern: Option<&'a Pattern>,
     expected: &'a [&'a str],
     /// Keeps a link to an enclosing folder from being followed for ever.
     visited: HashSet<PathBuf>,
@@ -93,7 +96,8 @@ struct Walk<'a> {
 }
 
 impl Walk<'_> {
-    fn descend(&mut self, folder: &Path) -> Result<()> {
+    /// `way` leads to `folder` from where the walk began.
+    fn descend(&mut self, folder: &Path, way: &Path) -> Result<()> {
         let unreadable = |cause| Error::unreadable(folder, cause);
         let real = folder.canonicalize().map_err(unreadable)?;
         self.refuse_tables_around(&real)?;
@@ -102,13 +106,17 @@ impl Walk<'_> {
         }
         for entry in fs::read_dir(folder).map_err(unreadable)? {
             let entry = entry.map_err(unreadable)?;
-            if is_hidden(&entry.file_name().to_string_lossy()) {
+            let (path, way) = (entry.path(), way.join(entry.file_name()));
+            if is_hidden(&entry.file_name().to_string_lossy())
+                || self.pattern.is_some_and(|pattern| !pattern.leads_to(&way))
+            {
                 continue;
             }
-            let path = entry.path();
             if path.is_dir() {
-                self.descend(&path)?;
-            } else if path.is_file() || has_extension(&path, self.expected) {
+                self.descend(&path, &way)?;
+            } else if self.pattern.is_none_or(|pattern| pattern.takes(&way))
+                && (path.is_file() || has_extension(&path, self.expected))
+            {
                 self.files.push(open(&path)?);
             }
         }

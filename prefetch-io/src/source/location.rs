@@ -1,9 +1,11 @@
 //! What a user names as an input.
 
 use std::fmt;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use super::folder::{Found, has_extension};
+use super::pattern::Pattern;
 #[cfg(feature = "remote")]
 use super::remote::{Remote, RemoteOptions, Store};
 use super::{Source, local};
@@ -11,6 +13,9 @@ use crate::{Error, Result};
 
 /// A file or a folder: a path, a `file://`, `s3://` or `http(s)://` URL, or a place in any
 /// `ObjectStore`. Paths and strings convert into it, and nothing is touched until it is used.
+///
+/// If nothing has its name, one with `*`, `?` or `**` stands for the files and folders that match,
+/// except on an HTTP server.
 ///
 /// ```
 /// use prefetch_io::Location;
@@ -91,13 +96,59 @@ impl Location {
 
     /// A folder's files are in order of name. One with an `expected` extension must be readable.
     pub(crate) fn find(&self, expected: &[&str]) -> Result<Found> {
-        let mut found = match self.place()? {
-            Place::Local(path) => local::find(path, expected),
+        let found = match self.place()? {
+            Place::Local(path) => local::find(path, None, expected),
             #[cfg(feature = "remote")]
             Place::Remote(remote) => remote.find(),
+        };
+        let mut found = match (found, self.split_pattern()) {
+            (Err(error), Some((folder, rest))) if self.is_absent(&error) => {
+                self.find_matches(folder, rest, expected)
+            }
+            (found, _) => found,
         }?;
         if let Found::Folder(files) = &mut found {
             files.sort_by(|a, b| a.name().cmp(b.name()));
+        }
+        Ok(found)
+    }
+
+    /// Whether `error` may mean that nothing has this name. Without the right to list, S3 refuses one
+    /// that is not there.
+    fn is_absent(&self, error: &Error) -> bool {
+        match error {
+            Error::Remote { kind, .. } => {
+                matches!(kind, ErrorKind::NotFound | ErrorKind::PermissionDenied)
+            }
+            _ => self.local_path().is_some_and(|path| path.symlink_metadata().is_err()),
+        }
+    }
+
+    /// The last folder that has no wildcard, and the rest, if it may be a pattern.
+    fn split_pattern(&self) -> Option<(&str, &str)> {
+        Pattern::split(self.text.to_str().filter(|_| !self.is_http())?)
+    }
+
+    fn find_matches(&self, folder: &str, rest: &str, expected: &[&str]) -> Result<Found> {
+        let pattern = Pattern::new(rest).map_err(|_| {
+            Error::invalid(
+                &self.name(),
+                "has `**` inside a name; write it as in `data/**/*.parquet`",
+            )
+        })?;
+        let mut base = self.clone();
+        base.text = folder.into();
+        let found = match base.place()? {
+            Place::Local(path) if path.as_os_str().is_empty() => {
+                local::find(".".as_ref(), Some(&pattern), expected)
+            }
+            Place::Local(path) => local::find(path, Some(&pattern), expected),
+            #[cfg(feature = "remote")]
+            Place::Remote(remote) => remote.find_matches(&pattern),
+        }?;
+        if matches!(&found, Found::Folder(files) if files.is_empty()) {
+            let problem = "matches no file; check the pattern, in which `*` stays within a folder and `**` does not";
+            return Err(Error::invalid(&self.name(), problem));
         }
         Ok(found)
     }
@@ -162,6 +213,10 @@ impl Location {
         Err(Error::invalid(&self.name(), problem))
     }
 
+    fn is_http(&self) -> bool {
+        self.url().is_some_and(|(scheme, _)| scheme.to_ascii_lowercase().starts_with("http"))
+    }
+
     /// The scheme and the rest, if this is a URL.
     fn url(&self) -> Option<(&str, &str)> {
         let (scheme, rest) = self.text.to_str()?.split_once("://")?;
@@ -183,7 +238,13 @@ impl Location {
             _ => authority.rfind('@'),
         };
         let rest = &rest[user_end.map_or(0, |at| at + 1)..];
-        format!("{scheme}://{}", rest.split(['?', '#']).next().unwrap_or(rest)).into()
+        // Elsewhere `#` is a letter and `?` a wildcard, unless a query has been pasted there.
+        let is_query = |&(at, mark): &(usize, &str)| {
+            let name = rest[at..].split('/').next().unwrap_or_default();
+            self.is_http() || (mark == "?" && name.contains('='))
+        };
+        let end = rest.match_indices(['?', '#']).find(is_query).map_or(rest.len(), |(at, _)| at);
+        format!("{scheme}://{}", &rest[..end]).into()
     }
 }
 

@@ -6,6 +6,7 @@
 mod folder;
 mod local;
 mod location;
+mod pattern;
 #[cfg(feature = "remote")]
 mod remote;
 

@@ -9,8 +9,10 @@ mod cufile;
 #[path = "../io/memory/cufile_stand_in.rs"]
 mod cufile_stand_in;
 mod damage;
+mod datasets;
 mod fallback;
 mod files;
 mod formats;
 mod int96;
+mod old_writers;
 mod pages;

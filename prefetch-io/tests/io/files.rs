@@ -7,9 +7,10 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::types::Decimal64Type;
 use arrow_array::{Array, ArrayRef, Int64Array, RecordBatch};
+use arrow_cast::display::{ArrayFormatter, FormatOptions};
 use parquet::arrow::ArrowWriter;
 use parquet::file::properties::WriterProperties;
-use prefetch_io::{ColumnType, Result, Scan};
+use prefetch_io::{ColumnType, Result, Scan, ScanBuilder};
 
 pub const MONEY: ColumnType = ColumnType::Decimal { scale: 2 };
 
@@ -52,6 +53,19 @@ pub fn on_host(scan: &Scan, room: usize) -> Result<Vec<RecordBatch>> {
 
 pub fn read(path: &Path, columns: &[(&str, ColumnType)]) -> Result<Vec<RecordBatch>> {
     on_host(&open(path, columns)?, 1 << 30)
+}
+
+/// Each row in order, as text with `|` between its columns.
+pub fn shown(scan: ScanBuilder) -> Result<Vec<String>> {
+    let (options, mut rows) = (FormatOptions::new().with_null("null"), Vec::new());
+    for batch in on_host(&scan.in_order().open()?, 1 << 30)? {
+        let columns = batch.columns().iter().map(|it| ArrayFormatter::try_new(it, &options));
+        let columns = columns.collect::<Result<Vec<_>, _>>()?;
+        let row =
+            |row| Vec::from_iter(columns.iter().map(|it| it.value(row).to_string())).join("|");
+        rows.extend((0..batch.num_rows()).map(row));
+    }
+    Ok(rows)
 }
 
 /// The column `x`, in hundredths.

@@ -4,10 +4,13 @@ mod arrow;
 mod bad_input;
 mod card;
 mod decoders;
+mod drift;
 mod files;
 mod folders;
 mod ipc;
 mod memory;
+mod partitions;
+mod patterns;
 mod prune;
 #[cfg(feature = "remote")]
 mod remote;

@@ -226,21 +226,6 @@ fn row_groups_that_cannot_match_are_not_read() {
 }
 
 #[test]
-fn files_of_differing_schemas_are_both_named() {
-    let folder = tempfile::tempdir().unwrap();
-    let at = |name| folder.path().join(name);
-    write(&at("a.parquet"), &[("x", integers([1])), ("y", integers([2]))]);
-    write(&at("b.parquet"), &[("y", integers([4])), ("x", integers([3]))]);
-    assert_eq!(values(Scan::builder(folder.path()), 1 << 20), [1, 3]);
-
-    write(&at("b.parquet"), &[("x", integers([3]))]);
-    assert_fails_with(Scan::open(folder.path()), &["b.parquet", "a.parquet", "lacks", "\"y\""]);
-    write(&at("b.parquet"), &[("x", integers([3])), ("y", Arc::new(Int32Array::from(vec![4])))]);
-    assert_fails_with(Scan::open(folder.path()), &["b.parquet", "a.parquet", "Int32, not Int64"]);
-    assert_eq!(values(Scan::builder(folder.path()).columns(["x"]), 1 << 20), [1, 3]);
-}
-
-#[test]
 fn a_file_replaced_during_the_scan_ends_it() {
     let (_folder, path) = stored(&[("x", integers(0..1000))], 10);
     let scan = Scan::builder(&path).threads(NonZero::<usize>::MIN).open().unwrap();

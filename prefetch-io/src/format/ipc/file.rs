@@ -1,14 +1,14 @@
 //! One IPC file or stream: its schema, and where its messages are.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 
 use arrow_ipc::Block;
-use arrow_schema::{Schema, SchemaRef};
+use arrow_schema::SchemaRef;
 
 use super::footer::Footer;
 use super::message::{self, Message};
-use crate::format::{Chosen, Names, Selection};
-use crate::{Error, Result, Source};
+use crate::format::Chosen;
+use crate::{Result, Source};
 
 /// Small batches are gathered into parts of at least this size.
 const LEAST_PART_BYTES: i64 = 1 << 20;
@@ -23,36 +23,25 @@ pub(crate) struct IpcFile {
 
 impl IpcFile {
     /// Opens the file format, whose footer lists its batches.
-    pub fn open(source: Source, selection: &Selection) -> Result<Self> {
+    pub fn open(source: Source) -> Result<Self> {
         let Footer { schema, dictionaries, batches } = Footer::read(&source)?;
         let parts = parts(&dictionaries, batches.iter());
-        Self::new(source, schema, parts, selection)
+        Ok(Self { source, schema: schema.into(), columns: Vec::new(), parts })
     }
 
     /// Opens the stream format, in which a batch can be found only by reading those before it.
-    pub fn stream(source: Source, selection: &Selection) -> Result<Self> {
+    pub fn stream(source: Source) -> Result<Self> {
         let first = Message::at(&source, 0)?;
         let header = first.as_ref().and_then(|first| first.header().header_as_schema());
         let schema = message::schema(source.name(), header)?;
-        let rest = first.iter().map(|first| Messages::From(first.body.end)).collect();
-        Self::new(source, schema, rest, selection)
+        let parts = first.iter().map(|first| Messages::From(first.body.end)).collect();
+        Ok(Self { source, schema: schema.into(), columns: Vec::new(), parts })
     }
 
-    fn new(
-        source: Source,
-        schema: Schema,
-        parts: Vec<Messages>,
-        selection: &Selection,
-    ) -> Result<Self> {
-        let (path, names) = (source.name(), Names::new(source.name(), &schema));
-        let columns = selection.choose(&names)?;
-        if columns.iter().any(|column| column.conversion.is_some()) {
-            let problem = "is Arrow IPC, whose columns are not converted; write it as Parquet";
-            return Err(Error::invalid(path, problem));
-        }
-        // Nothing can be pruned, but a misspelt name is as wrong here as in Parquet.
-        selection.ranges.iter().try_for_each(|(name, _)| names.find(name).map(drop))?;
-        Ok(Self { source, schema: schema.into(), columns, parts })
+    /// The columns of the file that the wanted ones are in, in order.
+    pub(super) fn read_columns(&self) -> Vec<usize> {
+        let places = self.columns.iter().filter_map(Chosen::place);
+        BTreeSet::from_iter(places.map(|place| place.column)).into_iter().collect()
     }
 }
 

@@ -88,7 +88,24 @@ pub(super) fn schema(path: &Path, stored: Option<arrow_ipc::Schema<'_>>) -> Resu
         let problem = "has the other byte order, which is not supported; write it on this machine";
         return Err(Error::invalid(path, problem));
     }
-    decoding(|| arrow_ipc::convert::try_fb_to_schema(stored)).map_err(|c| Error::damaged(path, c))
+    decoding(|| arrow_ipc::convert::try_fb_to_schema(stored)).map_err(|cause| {
+        match stored.fields().into_iter().flatten().find(has_long_integers) {
+            Some(column) => {
+                let what = format!("128-bit integers in column {:?}", column.name().unwrap_or(""));
+                Error::unsupported(path, what, "cast them to a decimal of 38 digits")
+            }
+            None if cause.contains("not supported") => {
+                Error::unsupported(path, format!("a type of its writer's own ({cause})"), "cast it")
+            }
+            None => Error::damaged(path, cause),
+        }
+    })
+}
+
+/// Polars has those, and Arrow does not.
+fn has_long_integers(field: &arrow_ipc::Field<'_>) -> bool {
+    field.type_as_int().is_some_and(|integer| integer.bitWidth() == 128)
+        || field.children().into_iter().flatten().any(|child| has_long_integers(&child))
 }
 
 pub(super) fn cut_short(path: &Path, sign: &str) -> Error {

@@ -8,18 +8,37 @@ use std::sync::Arc;
 use arrow_array::{ArrayRef, make_array};
 use arrow_buffer::Buffer;
 use arrow_ipc::reader::{read_dictionary, read_record_batch};
+use arrow_schema::Fields;
 use rayon::prelude::*;
 
 use super::file::{IpcFile, Messages};
 use super::message::Message;
 use super::node::Node;
 use super::ranges::{self, Body};
-use crate::format::{Chosen, Decoder, Input, Rows, decoding};
+use crate::format::{Chosen, Decoder, Input, Place, Rows, decoding};
 use crate::{Error, Result};
 
 impl Input for IpcFile {
     fn name(&self) -> &Path {
         self.source.name()
+    }
+
+    fn fields(&self) -> &Fields {
+        self.schema.fields()
+    }
+
+    fn keep_parts(&mut self, kept: &[bool]) {
+        let mut kept = kept.iter();
+        self.parts.retain(|_| kept.next() == Some(&true));
+    }
+
+    fn choose(&mut self, columns: Vec<Chosen>) -> Result<()> {
+        if columns.iter().any(|column| column.conversion.is_some()) {
+            let problem = "is Arrow IPC, whose columns are not converted; write it as Parquet";
+            return Err(Error::invalid(self.name(), problem));
+        }
+        self.columns = columns;
+        Ok(())
     }
 
     fn columns(&self) -> &[Chosen] {
@@ -38,6 +57,7 @@ impl Input for IpcFile {
     ) -> Result<Box<dyn Decoder>> {
         let messages = self.parts[part].clone();
         Ok(Box::new(Reader {
+            read_columns: self.read_columns(),
             file: self,
             messages,
             batch_bytes,
@@ -49,6 +69,7 @@ impl Input for IpcFile {
 
 struct Reader {
     file: Arc<IpcFile>,
+    read_columns: Vec<usize>,
     messages: Messages,
     batch_bytes: usize,
     dictionaries: HashMap<i64, ArrayRef>,
@@ -79,7 +100,7 @@ impl Reader {
 
     /// Gives a small batch's rows, and keeps any other message for later.
     fn read(&mut self, message: &Message) -> Result<Option<Rows>> {
-        let IpcFile { source, schema, columns, .. } = &*self.file;
+        let IpcFile { source, schema, .. } = &*self.file;
         let (header, damaged) = (message.header(), |cause| Error::damaged(source.name(), cause));
         let (body, version) =
             (|| source.read(message.body.clone()).map(Buffer::from), header.version());
@@ -91,7 +112,7 @@ impl Reader {
         let batch = header.header_as_record_batch().filter(|batch| batch.length() >= 0);
         let batch = batch.ok_or_else(|| damaged("a message is not a batch".into()))?;
         let (len, bytes) = (batch.length() as usize, message.body.end - message.body.start);
-        let wanted: Vec<_> = columns.iter().map(|column| column.index).collect();
+        let wanted = &self.read_columns;
 
         let by_rows = |&index: &usize| ranges::can_read(schema.field(index).data_type());
         if bytes > self.batch_bytes as u64
@@ -110,7 +131,7 @@ impl Reader {
         let is_all = wanted.iter().copied().eq(0..schema.fields().len());
         let projection = (!is_all).then_some(&wanted[..]);
         let read = || read_record_batch(&body, batch, schema.clone(), known, projection, &version);
-        Ok(Some(Rows { columns: decoding(read).map_err(damaged)?.columns().to_vec(), len }))
+        self.pick(decoding(read).map_err(damaged)?.columns(), len).map(Some)
     }
 
     fn step(&mut self, mut large: LargeBatch) -> Result<Rows> {
@@ -118,14 +139,24 @@ impl Reader {
         let rows = start..end.min(start + large.step);
         let body = Body { source: &self.file.source, dictionaries: &self.dictionaries };
         let columns = large.columns.par_iter().map(|node| body.read(node, rows.clone()));
-        let columns = columns.map(|data| data.map(make_array)).collect::<Result<_>>();
+        let columns = columns.map(|data| data.map(make_array)).collect::<Result<Vec<_>>>();
         large.rows_left.start = rows.end;
         self.large = (rows.end < end).then_some(large);
         let columns = columns.map_err(|error| match error {
             Error::Arrow(cause) => Error::damaged(self.file.name(), cause),
             other => other,
         })?;
-        Ok(Rows { columns, len: rows.len() })
+        self.pick(&columns, rows.len())
+    }
+
+    /// The wanted columns, from the arrays of those that were read.
+    fn pick(&self, arrays: &[ArrayRef], len: usize) -> Result<Rows> {
+        let pick = |place: &Place| {
+            let array = &arrays[self.read_columns.partition_point(|&other| other < place.column)];
+            decoding(|| place.pick(array)).map_err(|cause| Error::damaged(self.file.name(), cause))
+        };
+        let columns = self.file.columns.iter().filter_map(Chosen::place).map(pick);
+        Ok(Rows { columns: columns.collect::<Result<_>>()?, len })
     }
 }
 

@@ -1,12 +1,6 @@
 //! The header in front of each page, which the `parquet` crate keeps to itself.
 
-use super::thrift::Thrift;
-
-/// Thrift's kinds of field.
-const TRUE: u8 = 1;
-const FALSE: u8 = 2;
-const I32: u8 = 5;
-const STRUCT: u8 = 12;
+use super::thrift::{FALSE, I32, STRUCT, TRUE, Thrift};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Header {

@@ -33,7 +33,8 @@ pub(super) struct ListColumn {
 pub(super) type ListReader = Box<dyn FnMut(usize) -> Result<ArrayRef> + Send>;
 
 impl ListColumn {
-    /// `leaf` is the first of the field's.
+    /// `leaf` is the first of the field's. There may be structs above the list or the item, whose
+    /// nulls count as theirs.
     pub fn of(field: &Field, leaf: ColumnDescPtr) -> Option<Self> {
         use DataType::*;
         let (List(item) | LargeList(item)) = field.data_type() else { return None };
@@ -45,9 +46,10 @@ impl ListColumn {
                 | (Float32, Type::FLOAT)
                 | (Float64, Type::DOUBLE)
         );
-        let empty = i16::from(field.is_nullable());
-        let levels = (1, empty + 1 + i16::from(item.is_nullable()));
-        (is_plain && (leaf.max_rep_level(), leaf.max_def_level()) == levels).then(|| Self {
+        let empty = leaf.repeated_ancestor_def_level() - 1;
+        let has_nulls = (empty > 0, leaf.max_def_level() > empty + 1);
+        let is_alike = has_nulls == (field.is_nullable(), item.is_nullable());
+        (is_plain && is_alike && leaf.max_rep_level() == 1).then(|| Self {
             data_type: field.data_type().clone(),
             item_type: item.data_type().clone(),
             leaf,

@@ -1,18 +1,21 @@
 //! One Parquet file: which of its row groups and columns are wanted, and as what types.
 
+mod bundle;
 mod chunk_starts;
 mod footer;
 mod header;
 mod int96;
 mod lists;
 mod nesting;
+mod old_fields;
+mod old_writers;
 mod page_list;
 mod page_values;
 mod pages;
-mod prune;
 mod row_group;
 mod size;
 mod small_dictionary;
+mod statistics;
 mod stored_pages;
 mod thrift;
 mod types;
@@ -23,97 +26,64 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use arrow_schema::{DataType, Field, Fields, SchemaRef, TimeUnit};
-use parquet::arrow::{FieldLevels, ProjectionMask, parquet_to_arrow_field_levels};
+use arrow_schema::{DataType, Field, Fields, TimeUnit};
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, RowGroupMetaData};
 use parquet::schema::types::SchemaDescriptor;
 
+use self::bundle::Bundle;
 pub(crate) use self::header::{Header, PageKind};
-use self::lists::ListColumn;
 use self::pages::Pages;
-use self::prune::Bounds;
 use self::row_group::RowGroup;
 pub(crate) use self::stored_pages::{StoredPage, StoredPages};
-use crate::format::{Chosen, Decoder, Input, Names, Selection, decoding};
-use crate::{ColumnType, Error, Result, Source};
-
-/// A row group's columns are decoded in parallel, as at most this many bundles beside its lists.
-const MOST_BUNDLES: usize = 32;
+use crate::arrow::{innermost, is_laid_out_as};
+use crate::format::{Chosen, Decoder, Input, Place, decoding};
+use crate::{Error, Result, Source};
 
 #[derive(Debug)]
 pub(crate) struct ParquetFile {
     source: Source,
     metadata: Arc<ParquetMetaData>,
-    /// Every column of the file, before any conversion.
-    schema: SchemaRef,
+    /// Every column of the file, before any conversion, and the leaf columns of each.
+    fields: Fields,
+    leaves: Arc<[Range<usize>]>,
+    /// The wanted columns, and the leaf columns that are read for each.
     columns: Vec<Chosen>,
-    /// For each top-level column of the file, wanted or not, its leaf columns.
-    leaves: Vec<Range<usize>>,
+    read_leaves: Vec<Range<usize>>,
     bundles: Vec<Bundle>,
     /// Those that have rows and were not pruned.
     row_groups: Vec<usize>,
-    range_units: Vec<Option<TimeUnit>>,
-}
-
-/// Wanted columns that one thread decodes together.
-#[derive(Debug)]
-struct Bundle {
-    /// Their places among the wanted columns, in the order of the file.
-    columns: Vec<usize>,
-    method: Method,
-}
-
-#[derive(Debug)]
-enum Method {
-    Arrow(FieldLevels),
-    List(ListColumn),
 }
 
 impl ParquetFile {
-    pub fn open(source: Source, selection: &Selection) -> Result<Self> {
-        let (path, metadata) = (source.name(), footer::read(&source)?);
-        let stored = metadata.file_metadata().schema_descr();
-        let schema = types::of(metadata.file_metadata(), selection)
-            .map_err(|why| Error::damaged(path, why))?;
-        let leaves = leaves_by_column(stored);
-        if leaves.len() != schema.fields().len() {
+    pub fn open(source: Source, int96_as_microseconds: bool) -> Result<Self> {
+        let (path, metadata) = (source.name(), Arc::new(footer::read(&source)?));
+        let unsupported = |what: String| Error::unsupported(path, what, "write it again without");
+        let fields = types::of(metadata.file_metadata(), int96_as_microseconds)
+            .map_err(|why| unsupported(format!("a type that Arrow lacks ({why})")))?;
+        let leaves = leaves_by_column(metadata.file_metadata().schema_descr());
+        if leaves.len() != fields.len() {
             return Err(Error::damaged(path, "its schema has a column with no values"));
         }
-
-        let names = Names::new(path, &schema);
-        let columns = selection.choose(&names)?;
         let mut row_groups: Vec<_> = (0..metadata.num_row_groups()).collect();
         row_groups.retain(|&group| metadata.row_group(group).num_rows() > 0);
-        let mut range_units = Vec::new();
-        for (name, range) in &selection.ranges {
-            let index = names.find(name)?;
-            let as_date =
-                |it: &Chosen| it.index == index && it.conversion == Some(ColumnType::Date);
-            let (field, as_date) = (schema.field(index), columns.iter().any(as_date));
-            let bounds = Bounds::new(&metadata, leaves[index].start, field, as_date, range)
-                .map_err(|why| Error::column(path, name, why))?;
-            row_groups.retain(|&group| bounds.may_hold(group));
-            range_units.push(bounds.unit);
-        }
-
-        let (metadata, schema, bundles) = (metadata.into(), schema.into(), Vec::new());
-        Self { source, metadata, schema, columns, leaves, bundles, row_groups, range_units }
-            .with_bundles()
+        let (columns, read_leaves, bundles) = Default::default();
+        Ok(Self { source, metadata, fields, leaves, columns, read_leaves, bundles, row_groups })
     }
 
     /// A file that has only one of this one's parts, and some of its wanted columns.
     pub fn only(&self, part: usize, columns: &[usize]) -> Result<Self> {
-        Self {
+        let mut file = Self {
             source: self.source.clone(),
             metadata: self.metadata.clone(),
-            schema: self.schema.clone(),
-            columns: columns.iter().map(|&column| self.columns[column].clone()).collect(),
+            fields: self.fields.clone(),
             leaves: self.leaves.clone(),
+            columns: columns.iter().map(|&column| self.columns[column].clone()).collect(),
+            read_leaves: columns.iter().map(|&column| self.leaves_of(column)).collect(),
             bundles: Vec::new(),
             row_groups: vec![self.row_groups[part]],
-            range_units: Vec::new(),
-        }
-        .with_bundles()
+        };
+        file.bundles = bundle::all_of(&file)?;
+        Ok(file)
     }
 
     pub fn source(&self) -> &Source {
@@ -124,9 +94,14 @@ impl ParquetFile {
         self.metadata.row_group(self.row_groups[part]).num_rows() as usize
     }
 
-    /// A wanted column as the file has it, before any conversion.
-    pub fn stored_field(&self, column: usize) -> &Field {
-        self.schema.field(self.columns[column].index)
+    /// The file's column that holds a wanted one, and the field to take of each struct on the way to
+    /// that. There is none unless decoding and converting it is all that it takes to have the scan's type.
+    pub fn stored_field(&self, column: usize) -> Option<(&Field, &[usize])> {
+        let chosen = &self.columns[column];
+        let place = chosen.place().filter(|place| !place.is_lacking)?;
+        let is_final = chosen.conversion.is_some()
+            || is_laid_out_as(place.field(&self.fields).data_type(), chosen.field.data_type());
+        is_final.then(|| (&*self.fields[place.column], &place.steps[..]))
     }
 
     /// The chunks of a wanted column in one part, one for each leaf.
@@ -141,7 +116,8 @@ impl ParquetFile {
         // A view takes this much more than an offset.
         let views =
             if matches!(data_type, DataType::Utf8View | DataType::BinaryView) { 12.0 } else { 0.0 };
-        chunks.map(|chunk| size::decoded_bytes(chunk, rows)).sum::<f64>() + views * rows as f64
+        let row_bytes = views + self.columns[column].constant_bytes() as f64;
+        chunks.map(|chunk| size::decoded_bytes(chunk, rows)).sum::<f64>() + row_bytes * rows as f64
     }
 
     /// For each of some wanted columns, the undecoded pages of each of its chunks in one part.
@@ -158,18 +134,30 @@ impl ParquetFile {
         columns.iter().map(|&column| self.leaves_of(column).map(of_leaf).collect()).collect()
     }
 
-    fn with_bundles(mut self) -> Result<Self> {
-        self.bundles = self.bundle(&self.decoded_fields()?)?;
-        Ok(self)
-    }
-
     fn stored(&self) -> &SchemaDescriptor {
         self.metadata.file_metadata().schema_descr()
     }
 
     /// The leaf columns of the wanted column of this index.
     fn leaves_of(&self, column: usize) -> Range<usize> {
-        self.leaves[self.columns[column].index].clone()
+        self.read_leaves[column].clone()
+    }
+
+    /// Those of a place. For a field that is lacking, any other of its struct has the lists' lengths.
+    fn leaves_at(&self, place: &Place) -> Range<usize> {
+        let (mut field, mut start) = (&self.fields[place.column], self.leaves[place.column].start);
+        for &step in place.steps.iter().chain(place.is_lacking.then_some(&0)) {
+            let DataType::Struct(fields) = innermost(field.data_type()) else { break };
+            start += fields[..step].iter().map(|field| types::leaves(field).len()).sum::<usize>();
+            field = &fields[step];
+        }
+        start..start + types::leaves(field).len()
+    }
+
+    /// Whether the wanted column of this index is a top-level one of plain strings.
+    fn is_text(&self, column: usize) -> bool {
+        let place = self.columns[column].place();
+        place.is_some_and(|place| *self.fields[place.column].data_type() == DataType::Utf8)
     }
 
     /// The wanted column that a leaf is of, and its rule, if it is of INT96 that decoding could change.
@@ -177,9 +165,14 @@ impl ParquetFile {
         if self.stored().column(leaf).physical_type() != parquet::basic::Type::INT96 {
             return None;
         }
-        let column = self.columns.iter().find(|it| self.leaves[it.index].contains(&leaf))?;
-        let types = types::leaves(&self.schema.fields()[column.index]);
-        match (types.get(leaf - self.leaves[column.index].start)?, column.conversion) {
+        let readers = self.columns.iter().zip(&self.read_leaves);
+        let readers = readers.filter(|(it, leaves)| leaves.contains(&leaf) && !it.is_lacking());
+        let (column, _) = readers.min_by_key(|(it, _)| it.conversion.is_some())?;
+        let top = column.place()?.column;
+        match (
+            types::leaves(&self.fields[top]).get(leaf - self.leaves[top].start)?,
+            column.conversion,
+        ) {
             (DataType::Timestamp(TimeUnit::Nanosecond, _), None) => {
                 Some((column, int96::Rule::Nanoseconds))
             }
@@ -191,57 +184,42 @@ impl ParquetFile {
     fn groups(&self) -> impl Iterator<Item = &RowGroupMetaData> {
         self.row_groups.iter().map(|&group| self.metadata.row_group(group))
     }
-
-    /// The file's fields, with those that will be converted or expanded in the type that is
-    /// cheapest for that.
-    fn decoded_fields(&self) -> Result<Fields> {
-        let fields = self.schema.fields().iter();
-        let mut fields: Vec<_> = fields.map(|field| Field::clone(field)).collect();
-        for Chosen { index, field, conversion } in &self.columns {
-            let Some(wanted) = conversion else {
-                let mut chunks = self.groups().map(|group| group.column(self.leaves[*index].start));
-                if *field.data_type() == DataType::Utf8 && chunks.all(small_dictionary::suits) {
-                    let (keys, strings) = (DataType::Int32.into(), DataType::Utf8.into());
-                    fields[*index].set_data_type(DataType::Dictionary(keys, strings));
-                }
-                continue;
-            };
-            let stored = fields[*index].data_type();
-            let physical = self.stored().column(self.leaves[*index].start).physical_type();
-            let mismatch = || Error::column(self.name(), field.name(), wanted.mismatch(stored));
-            let decoded = wanted.decode_as(stored, physical).ok_or_else(mismatch)?;
-            fields[*index].set_data_type(decoded);
-        }
-        Ok(fields.into())
-    }
-
-    fn bundle(&self, fields: &Fields) -> Result<Vec<Bundle>> {
-        let mut order: Vec<_> = (0..self.columns.len()).collect();
-        order.sort_by_key(|&column| self.columns[column].index);
-        let mut lists = Vec::new();
-        order.retain(|&column| {
-            let leaf = self.stored().column(self.leaves_of(column).start);
-            let Some(list) = ListColumn::of(&fields[self.columns[column].index], leaf) else {
-                return true;
-            };
-            lists.push(Ok(Bundle { columns: vec![column], method: Method::List(list) }));
-            false
-        });
-        let bundle = |columns: &[usize]| {
-            let leaves = columns.iter().flat_map(|&column| self.leaves_of(column));
-            let mask = ProjectionMask::leaves(self.stored(), leaves);
-            let levels =
-                decoding(|| parquet_to_arrow_field_levels(self.stored(), mask, Some(fields)));
-            let levels = levels.map_err(|cause| Error::damaged(self.name(), cause))?;
-            Ok(Bundle { columns: columns.to_vec(), method: Method::Arrow(levels) })
-        };
-        order.chunks(order.len().div_ceil(MOST_BUNDLES).max(1)).map(bundle).chain(lists).collect()
-    }
 }
 
 impl Input for ParquetFile {
     fn name(&self) -> &Path {
         self.source.name()
+    }
+
+    fn fields(&self) -> &Fields {
+        &self.fields
+    }
+
+    fn extremes(&self, place: &Place) -> Result<Vec<Option<[f64; 2]>>, String> {
+        let (leaf, field) = (self.leaves_at(place).start, place.field(&self.fields));
+        let all = statistics::of(&self.metadata, leaf, field.data_type())?;
+        Ok(self.row_groups.iter().map(|&group| all[group]).collect())
+    }
+
+    fn keep_parts(&mut self, kept: &[bool]) {
+        let mut kept = kept.iter();
+        self.row_groups.retain(|_| kept.next() == Some(&true));
+    }
+
+    fn choose(&mut self, columns: Vec<Chosen>) -> Result<()> {
+        let mut fields = self.fields.to_vec();
+        for column in columns.iter().filter(|column| column.conversion.is_none()) {
+            if let Some(&Place { column: own, .. }) =
+                column.place().filter(|it| it.is_whole_column())
+            {
+                fields[own] = types::laid_out_as(&fields[own], column.field.data_type());
+            }
+        }
+        self.fields = fields.into();
+        let leaves = |column: &Chosen| column.place().map_or(0..0, |place| self.leaves_at(place));
+        (self.read_leaves, self.columns) = (columns.iter().map(leaves).collect(), columns);
+        self.bundles = bundle::all_of(self)?;
+        Ok(())
     }
 
     fn columns(&self) -> &[Chosen] {
@@ -266,17 +244,13 @@ impl Input for ParquetFile {
         Some(self.groups().map(|group| group.num_rows() as u64).fold(0, u64::saturating_add))
     }
 
-    fn range_units(&self) -> &[Option<TimeUnit>] {
-        &self.range_units
-    }
-
     fn declares_nulls(&self, column: usize) -> bool {
         let chunks = self.groups().flat_map(|group| &group.columns()[self.leaves_of(column)]);
         chunks.filter_map(|chunk| chunk.statistics()?.null_count_opt()).any(|nulls| nulls > 0)
     }
 }
 
-fn leaves_by_column(stored: &SchemaDescriptor) -> Vec<Range<usize>> {
+fn leaves_by_column(stored: &SchemaDescriptor) -> Arc<[Range<usize>]> {
     let all: Vec<_> = (0..stored.num_columns()).collect();
     let runs =
         all.chunk_by(|&a, &b| stored.get_column_root_idx(a) == stored.get_column_root_idx(b));

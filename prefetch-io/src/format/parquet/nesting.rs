@@ -12,14 +12,8 @@ const CHILDREN: i64 = 5;
 
 /// The levels below the root, or none if the bytes do not decode.
 pub(super) fn levels(footer: &[u8]) -> Option<usize> {
-    let (mut thrift, mut id) = (Thrift(footer), 0);
-    loop {
-        let kind = thrift.field(&mut id)??;
-        if id == SCHEMA {
-            break;
-        }
-        thrift.skip(kind)?;
-    }
+    let mut thrift = Thrift(footer);
+    thrift.find(SCHEMA)?;
     // The children that each enclosing element has yet to come.
     let (mut open, mut deepest) = (Vec::<i64>::new(), 0);
     for _ in 0..thrift.list()?.0 {

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use parking_lot::Mutex;
 use parquet::arrow::arrow_reader::RowGroups;
+use parquet::basic::Compression;
 use parquet::column::page::{Page, PageIterator, PageReader};
 use parquet::errors::{ParquetError, Result};
 use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
@@ -17,7 +18,7 @@ use parquet::file::reader::{ChunkReader, Length};
 use parquet::file::serialized_reader::SerializedPageReader;
 
 use super::chunk_starts::ChunkStarts;
-use super::{ParquetFile, page_list, wide_deltas};
+use super::{ParquetFile, footer, page_list, wide_deltas};
 use crate::format::decoding;
 use crate::{Error, Source};
 
@@ -104,8 +105,19 @@ impl Pages {
                 format!("one of the columns {:?} of ", Vec::from_iter(several.iter().map(name)))
             }
         };
-        let cause = format!("{place}row group {}: {cause}", self.group);
-        self.failure.lock().take().unwrap_or_else(|| Error::damaged(self.file.source.name(), cause))
+        let (source, place) = (&self.file.source, format!("{place}row group {}", self.group));
+        let mut leaves = columns.iter().flat_map(|&column| self.file.leaves_of(column));
+        if let Some(failure) = self.failure.lock().take() {
+            failure
+        } else if leaves.any(|leaf| self.row_group().column(leaf).compression() == Compression::LZO)
+        {
+            Error::unsupported(source.name(), format!("LZO in {place}"), "use another codec")
+        } else if footer::has_encrypted_columns(source) {
+            let fix = "decrypt it first, or read only the other columns";
+            Error::unsupported(source.name(), format!("encryption in {place}"), fix)
+        } else {
+            Error::damaged(source.name(), format!("{place}: {cause}"))
+        }
     }
 }
 

@@ -10,12 +10,13 @@ use parquet::column::page::Page;
 use parquet::errors::ParquetError;
 use rayon::prelude::*;
 
+use super::bundle::{Bundle, Method};
 use super::chunk_starts::ChunkStarts;
 use super::lists::ListColumn;
 use super::pages::Pages;
-use super::{Bundle, Method, ParquetFile, size, small_dictionary, validity};
+use super::{ParquetFile, size, small_dictionary, validity};
 use crate::arrow::trimmed_bytes;
-use crate::format::{Chosen, Decoder, Input, Rows, decoding};
+use crate::format::{Decoder, Input, Place, Rows, decoding};
 use crate::{Error, Result};
 
 /// The rows to decode for an estimate, where the footer gives none.
@@ -109,8 +110,7 @@ fn arrow_reader(
 ) -> Result<Reader, ParquetError> {
     let mut batches = ParquetRecordBatchReader::try_new_with_row_groups(levels, pages, rows, None)?;
     let is_text = |&column: &usize| {
-        let Chosen { field, conversion, .. } = &pages.file.columns[column];
-        conversion.is_none() && *field.data_type() == DataType::Utf8
+        pages.file.columns[column].conversion.is_none() && pages.file.is_text(column)
     };
     let texts: Vec<_> = columns.iter().map(is_text).collect();
     let finish = |(array, &is_text): (&ArrayRef, &bool)| match array.data_type() {
@@ -179,7 +179,7 @@ fn bytes_by_dictionary(pages: &Pages, column: usize, leaf: usize) -> Result<f64>
     })
 }
 
-/// The arrays of a bundle in their final types, each with its place in the batch.
+/// The arrays of a bundle, out of their structs and converted, each with its place in the batch.
 fn convert(
     file: &ParquetFile,
     bundle: &Bundle,
@@ -187,6 +187,14 @@ fn convert(
 ) -> Result<Vec<(usize, ArrayRef)>> {
     let convert = |(&place, array): (&usize, &ArrayRef)| {
         let column = &file.columns[place];
+        let array = &match (&bundle.method, column.place()) {
+            // Each struct on the way has only the one field that was read.
+            (Method::Arrow(_), Some(own)) if !own.is_whole_column() => {
+                let within = Place { steps: vec![0; own.steps.len()], ..own.clone() };
+                decoding(|| within.pick(array)).map_err(|it| Error::damaged(file.name(), it))?
+            }
+            _ => array.clone(),
+        };
         let converted = column.conversion.map_or(Ok(array.clone()), |wanted| wanted.convert(array));
         let inexact = |problem| Error::column(file.name(), column.field.name(), problem);
         Ok((place, converted.map_err(inexact)?))

@@ -1,5 +1,13 @@
 //! Reads Thrift's compact protocol, in which footers and the headers of pages are written.
 
+/// Kinds of field.
+pub(super) const TRUE: u8 = 1;
+pub(super) const FALSE: u8 = 2;
+pub(super) const I32: u8 = 5;
+pub(super) const BINARY: u8 = 8;
+pub(super) const LIST: u8 = 9;
+pub(super) const STRUCT: u8 = 12;
+
 /// Thrift's own structs nest only a few levels in a real file.
 const MOST_STRUCTS: u8 = 32;
 
@@ -36,6 +44,18 @@ impl Thrift<'_> {
             step => *id = id.checked_add(step.into())?,
         }
         Some(Some(byte & 0xf))
+    }
+
+    /// Moves on to the value of a struct's field, if it has that one.
+    pub fn find(&mut self, wanted: i64) -> Option<()> {
+        let mut id = 0;
+        loop {
+            let kind = self.field(&mut id)??;
+            if id == wanted {
+                return Some(());
+            }
+            self.skip(kind)?;
+        }
     }
 
     /// The length of a list, and the kind of its items.

@@ -1,38 +1,41 @@
 //! The Arrow types in which a file's columns are decoded.
 
-use std::collections::HashMap;
-
-use arrow_schema::{DataType, Field, FieldRef, Schema, TimeUnit};
+use arrow_schema::{DataType, Field, FieldRef, Fields, TimeUnit};
 use parquet::arrow::parquet_to_arrow_schema;
 use parquet::basic::Type as PhysicalType;
 use parquet::file::metadata::FileMetaData;
 
-use crate::format::{Selection, decoding};
+use crate::arrow::{child_fields, with_item};
+use crate::format::decoding;
 
-/// The types that the writer noted, as far as they can be had, or else Parquet's own. Where a
-/// column of the selection's model differs only in layout, its type wins: writers differ on those.
-pub(super) fn of(file: &FileMetaData, selection: &Selection) -> Result<Schema, String> {
+/// The types that the writer noted, as far as they can be had, or else Parquet's own.
+pub(super) fn of(file: &FileMetaData, int96_as_microseconds: bool) -> Result<Fields, String> {
     let schema = |notes| decoding(|| parquet_to_arrow_schema(file.schema_descr(), notes));
     let schema = schema(file.key_value_metadata()).or_else(|_| schema(None))?;
-    let model: HashMap<_, _> =
-        selection.model().iter().map(|field| (field.name(), field.data_type())).collect();
-    let field = |own: &FieldRef| match model.get(own.name()) {
-        Some(&wanted) if stored_alike(own.data_type(), wanted) => {
-            decodable(&Field::clone(own).with_data_type(wanted.clone()).into())
-        }
-        _ => decodable(own),
-    };
     let mut stored = file.schema_descr().columns().iter().map(|leaf| leaf.physical_type());
     let mut coarser = |leaf: &DataType| match (stored.next(), leaf) {
         (Some(PhysicalType::INT96), DataType::Timestamp(TimeUnit::Nanosecond, zone))
-            if selection.int96_as_microseconds =>
+            if int96_as_microseconds =>
         {
             DataType::Timestamp(TimeUnit::Microsecond, zone.clone())
         }
         _ => leaf.clone(),
     };
-    let fields = schema.fields().iter().map(|own| map_leaves(&field(own), &mut coarser));
-    Ok(Schema::new(fields.collect::<Vec<_>>()))
+    Ok(schema.fields().iter().map(|own| map_leaves(&decodable(own), &mut coarser)).collect())
+}
+
+/// Where the `wanted` type differs only in layout, the decoder can as well make that one.
+pub(super) fn laid_out_as(own: &FieldRef, wanted: &DataType) -> FieldRef {
+    if own.data_type() == wanted || !stored_alike(own.data_type(), wanted) {
+        return own.clone();
+    }
+    decodable(&Field::clone(own).with_data_type(wanted.clone()).into())
+}
+
+/// The same field, but for the type of its leaf of this number.
+pub(super) fn with_leaf(field: &FieldRef, leaf: usize, data_type: &DataType) -> FieldRef {
+    let mut numbers = 0..;
+    map_leaves(field, &mut |own| if numbers.next() == Some(leaf) { data_type } else { own }.clone())
 }
 
 /// Whether Parquet stores the two types in one way.
@@ -75,11 +78,7 @@ fn map_leaves(field: &FieldRef, change: &mut dyn FnMut(&DataType) -> DataType) -
     use DataType::*;
     let mut inner = |field| map_leaves(field, change);
     let data_type = match field.data_type() {
-        List(item) => List(inner(item)),
-        LargeList(item) => LargeList(inner(item)),
-        ListView(item) => ListView(inner(item)),
-        LargeListView(item) => LargeListView(inner(item)),
-        FixedSizeList(item, len) => FixedSizeList(inner(item), *len),
+        list if list.is_list() => with_item(list, inner(child_fields(list)[0])),
         Map(entries, sorted) => Map(inner(entries), *sorted),
         Struct(fields) => Struct(fields.iter().map(inner).collect()),
         leaf => change(leaf),

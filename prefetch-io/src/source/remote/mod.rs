@@ -27,6 +27,7 @@ pub use self::options::RemoteOptions;
 use self::options::RetryPolicy;
 use super::Source;
 use super::folder::{Found, TABLE_FORMATS, TableFormat, is_hidden};
+use super::pattern::Pattern;
 use crate::{Error, Result};
 
 /// How many names are looked through for a table's log, in a folder above the one that was given.
@@ -132,13 +133,10 @@ impl Remote {
         if !may_be_folder {
             return object.map(Found::File);
         }
-        match self
-            .retry_policy
-            .block_on(&self.name, self.retry_policy.retry(async || self.below(prefix).await))
-        {
+        match self.list(prefix) {
             Ok(objects) if !objects.is_empty() => {
                 self.refuse_tables_above(prefix)?;
-                self.visible(prefix, objects).map(Found::Folder)
+                self.visible(prefix, objects, None).map(Found::Folder)
             }
             Err(error)
                 if matches!(object, Err(Error::Remote { kind: ErrorKind::NotFound, .. })) =>
@@ -147,6 +145,19 @@ impl Remote {
             }
             _ => object.map(Found::File),
         }
+    }
+
+    /// The objects under this prefix that `pattern` takes.
+    pub fn find_matches(&self, pattern: &Pattern) -> Result<Found> {
+        let prefix = &self.key.clone().unwrap_or_default();
+        let objects = self.list(prefix)?;
+        self.refuse_tables_above(prefix)?;
+        self.visible(prefix, objects, Some(pattern)).map(Found::Folder)
+    }
+
+    fn list(&self, prefix: &Key) -> Result<Vec<ObjectMeta>> {
+        let request = self.retry_policy.retry(async || self.below(prefix).await);
+        self.retry_policy.block_on(&self.name, request)
     }
 
     async fn below(&self, prefix: &Key) -> Result<Vec<ObjectMeta>, Failure> {
@@ -187,8 +198,14 @@ impl Remote {
         }
     }
 
-    /// The files among `objects` that are not hidden. It fails if any is a table's log.
-    fn visible(&self, prefix: &Key, objects: Vec<ObjectMeta>) -> Result<Vec<Source>> {
+    /// The files among `objects` that are not hidden, and that any `pattern` takes. It fails if
+    /// they are part of a table that keeps a log.
+    fn visible(
+        &self,
+        prefix: &Key,
+        objects: Vec<ObjectMeta>,
+        pattern: Option<&Pattern>,
+    ) -> Result<Vec<Source>> {
         // Hadoop marks a folder with an empty object, and names such as `table.parquet/` are usual.
         let folders: HashSet<String> = objects
             .iter()
@@ -204,17 +221,21 @@ impl Remote {
             let parts: Vec<_> = below.trim_start_matches('/').split('/').collect();
             let path =
                 |depth| parts[..depth].iter().fold(self.name.clone(), |at, part| at.join(part));
+            let way = |depth| PathBuf::from_iter(&parts[..depth]);
             let hidden = parts.iter().position(|part| is_hidden(part));
             for (depth, pair) in
                 parts.windows(2).enumerate().take(hidden.unwrap_or(parts.len()) + 1)
             {
                 let is_log =
                     |format: &&TableFormat| pair[0] == format.log && (format.is_entry)(pair[1]);
-                if let Some(format) = TABLE_FORMATS.iter().find(is_log) {
+                if let Some(format) = TABLE_FORMATS.iter().find(is_log)
+                    && pattern.is_none_or(|pattern| pattern.leads_to(&way(depth)))
+                {
                     return Err(format.refusal(&path(depth)));
                 }
             }
-            if hidden.is_none() && !(object.size == 0 && folders.contains(key)) {
+            let is_taken = pattern.is_none_or(|pattern| pattern.takes(&way(parts.len())));
+            if is_taken && hidden.is_none() && !(object.size == 0 && folders.contains(key)) {
                 files.push(self.source(path(parts.len()), object));
             }
         }

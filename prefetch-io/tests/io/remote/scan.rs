@@ -12,17 +12,29 @@ use prefetch_io::{Decode, Error, Location, Scan};
 use super::s3_server::S3Server;
 use super::web_server::WebServer;
 use crate::card::Card;
-use crate::files::{integers, on_host, parquet_bytes};
+use crate::files::{integers, on_host, parquet_bytes, shown};
 use crate::samples::parquet_types;
 
 #[test]
 fn a_prefix_of_a_bucket_is_one_table() {
     let (server, whole) = (S3Server::start(), parquet_types(200));
-    server.put("table/a=1/part.parquet", parquet_bytes(&whole.slice(0, 150), 100));
-    server.put("table/a=2/part.parquet", parquet_bytes(&whole.slice(150, 50), 100));
+    server.put("table/1/part.parquet", parquet_bytes(&whole.slice(0, 150), 100));
+    server.put("table/2/part.parquet", parquet_bytes(&whole.slice(150, 50), 100));
     server.put("table/_SUCCESS", "");
     let scan = Scan::builder(server.location("table")).in_order().open().unwrap();
     assert_eq!(concat_batches(&whole.schema(), &on_host(&scan, 1 << 20).unwrap()).unwrap(), whole);
+}
+
+#[test]
+fn a_bucket_has_patterns_and_partitions() {
+    let server = S3Server::start();
+    crate::patterns::check(|key, bytes| server.put(key, bytes), |pattern| server.location(pattern));
+
+    let rows = RecordBatch::try_from_iter([("x", integers([7]))]).unwrap();
+    server.put("table/year=2023/site=a%20#1/part.parquet", parquet_bytes(&rows, 1));
+    server.put("table/year=2024/site=b/part.parquet", "is never opened");
+    let scan = Scan::builder(server.location("table/year=202?")).prune("year", ..=2023.0);
+    assert_eq!(shown(scan).unwrap(), ["7|2023|a #1"]);
 }
 
 #[test]

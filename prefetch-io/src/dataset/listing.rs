@@ -18,11 +18,14 @@ const DOUBTFUL: &[&str] = &["bak", "backup", "inprogress", "old", "orig", "tmp"]
 /// Endings of a compressed copy, unless a user of pandas has only named the codec with one.
 const ARCHIVES: &[&str] = &["br", "bz2", "gz", "gzip", "lz4", "snappy", "xz", "zip", "zst", "zstd"];
 
+/// Whether a file is not to be opened. It is then taken for data.
+type IsSkipped<'a> = &'a (dyn Fn(&Source) -> bool + Sync);
+
 /// At least one file.
-pub(super) fn data_files(locations: &[Location]) -> Result<Vec<Source>> {
+pub(super) fn data_files(locations: &[Location], is_skipped: IsSkipped<'_>) -> Result<Vec<Source>> {
     let files = locations.par_iter().map(|location| match location.find(EXTENSIONS)? {
         Found::File(file) => Ok(vec![file]),
-        Found::Folder(files) => location.require_some(data_among(files)?, EXTENSIONS),
+        Found::Folder(files) => location.require_some(data_among(files, is_skipped)?, EXTENSIONS),
     });
     let files = files.collect::<Result<Vec<_>>>()?;
     let mut earlier = HashSet::new();
@@ -40,7 +43,7 @@ pub(super) fn data_files(locations: &[Location]) -> Result<Vec<Source>> {
     Ok(files.concat())
 }
 
-fn data_among(files: Vec<Source>) -> Result<Vec<Source>> {
+fn data_among(files: Vec<Source>, is_skipped: IsSkipped<'_>) -> Result<Vec<Source>> {
     let names: HashSet<&Path> = files.iter().map(Source::name).collect();
     // Hive and Trino give files no extension. Where all are so, one that has no mark is an error.
     let are_bare = names.iter().all(|name| name.extension().is_none());
@@ -49,7 +52,11 @@ fn data_among(files: Vec<Source>) -> Result<Vec<Source>> {
         let (name, unpacked) = (file.name(), file.name().with_extension(""));
         let is_only_copy =
             has_extension(name, ARCHIVES) && is_usual(&unpacked) && !names.contains(&*unpacked);
-        Ok(are_bare || is_usual(name) || is_only_copy || format::is_marked(file)?)
+        Ok(are_bare
+            || is_usual(name)
+            || is_only_copy
+            || is_skipped(file)
+            || format::is_marked(file)?)
     };
     let are_data = files.par_iter().map(is_data).collect::<Result<Vec<_>>>()?;
     let mut data: Vec<_> =
@@ -64,7 +71,7 @@ fn data_among(files: Vec<Source>) -> Result<Vec<Source>> {
     let is_doubtful = |name: &Path| {
         has_extension(name, DOUBTFUL) || name.as_os_str().as_encoded_bytes().ends_with(b"~")
     };
-    if let Some(file) = data.iter().find(|file| is_doubtful(file.name())) {
+    if let Some(file) = data.iter().find(|file| is_doubtful(file.name()) && !is_skipped(file)) {
         let problem = "holds data, but is named as a backup or an unfinished file is; rename it, \
                        move it away, or pass the files to read as a list";
         return Err(Error::invalid(file.name(), problem));
