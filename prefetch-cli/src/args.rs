@@ -48,13 +48,17 @@ pub struct RunArgs {
     /// What to run
     pub workload: Workload,
 
-    /// A Parquet file, or a folder with lineitem.parquet or lineitem/ (for q3, also orders and customer); for stats, any Parquet or Arrow IPC; for cholesky, a .npy file. Several make a list of files [default: generate the data]
+    /// A Parquet file, or a folder with lineitem.parquet or lineitem/ (for q3, also orders and customer); for stats, any Parquet or Arrow IPC; for cholesky, a .npy file. Several make a list of files, as does a quoted pattern with *, ? or ** [default: generate the data]
     #[arg(long, value_name = "FILE|DIR|URL", required_if_eq("workload", "stats"))]
     input: Vec<PathBuf>,
 
     /// The rest of a list after one --input. Were they that flag's values, the workload could not follow it
     #[arg(hide = true, requires = "input")]
     more_inputs: Vec<PathBuf>,
+
+    /// The columns for stats, or fields inside them such as jets.pt [default: all]
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    pub columns: Vec<String>,
 
     /// The scale factor of generated data; 1 is about six million rows [default: 1]
     #[arg(long, value_name = "SF", value_parser = parse_scale)]
@@ -139,6 +143,11 @@ impl RunArgs {
                 "--decode",
                 "Parquet input",
                 self.decode.is_some() && (is_cholesky || self.input.is_empty()),
+            ),
+            (
+                "--columns",
+                "stats",
+                !self.columns.is_empty() && !matches!(self.workload, Workload::Stats),
             ),
             ("--size", "cholesky", self.size.is_some() && !is_cholesky),
             ("--tile", "cholesky", self.tile.is_some() && !is_cholesky),

@@ -47,7 +47,10 @@ impl Report {
             _ => Cell::text("NULL"),
         };
         let mut table = Table::with_header(self.result.columns);
-        for row in &self.result.rows {
+        let rows = self.result.with_leaves();
+        for row in
+            rows.flat_map(|(row, leaves)| [row].into_iter().chain(leaves.iter().map(Vec::as_slice)))
+        {
             let blanks = (row.len()..self.result.columns.len()).map(|_| Cell::text(""));
             table.push(row.iter().map(cell).chain(blanks));
         }

@@ -16,7 +16,7 @@ use crate::device::Target;
 const LAUNCH_BYTES: usize = 64 << 10;
 
 pub fn run(target: &Target, args: &RunArgs) -> Result<Report> {
-    let files = Scan::files(args.inputs()).int96_as_microseconds();
+    let files = Scan::files(args.inputs()).columns(&args.columns).int96_as_microseconds();
     let scan = args.decode.into_iter().fold(files, ScanBuilder::decode).open()?;
     // Only a ratio needs the size beforehand, and finding it takes as long as a pass.
     let data_bytes = if args.oversubscribe.is_some() { stats::data_bytes(&scan)? } else { 0 };

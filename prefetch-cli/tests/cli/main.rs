@@ -4,6 +4,7 @@ mod bad_input;
 mod budgets;
 mod cholesky;
 mod command;
+mod datasets;
 mod gpu_decoding;
 mod managed;
 mod old_driver;

@@ -73,7 +73,9 @@ fn parquet_and_ipc_give_a_row_for_each_column() {
         {"column": "lists", "count": 2, "nulls": 1, "min": "-inf", "max": 1.5, "sum": "-inf"},
         {"column": "none", "count": 0, "nulls": 3, "min": null, "max": null, "sum": null},
         {"column": "text", "count": 1, "nulls": 2},
-        {"column": "struct", "count": 3, "nulls": 0},
+        {"column": "struct", "count": 3, "nulls": 0, "leaves": [
+            {"column": "struct.a", "count": 2, "nulls": 1, "min": most, "max": most, "sum": "18446744073709551614"},
+        ]},
     ]);
     let folder = tempfile::tempdir().unwrap();
     let [parquet, ipc] = ["x.parquet", "x.arrow"].map(|name| folder.path().join(name));

@@ -1,163 +1,131 @@
-//! Finds the values of a column: under any lists, and behind any dictionary or runs.
+//! What is summarised of a column: its innermost elements, and if those are structs or maps, each
+//! leaf inside them. Every function here gives them in one order.
 
-use std::ops::Range;
+use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::RunEndIndexType;
-use arrow_array::{
-    Array, ArrayRef, OffsetSizeTrait, RunArray, UInt64Array, downcast_run_array, make_array,
-    new_null_array,
-};
-use arrow_data::transform::MutableArrayData;
-use arrow_schema::{ArrowError, DataType};
+use arrow_array::{Array, ArrayRef, ListArray, UInt64Array};
+use arrow_schema::{ArrowError, DataType, Field};
 use arrow_select::take::take;
-use prefetch_io::{DecodedArray, DecodedBatch};
-use prefetch_kernels::stats::Number;
+use prefetch_core::buffer::ByteBuffer;
+use prefetch_io::DeviceArray;
+
+use super::elements::{self, element_type, inner_type};
+use super::figures::number_of;
 
 type Result<T> = std::result::Result<T, ArrowError>;
 
-/// The innermost elements of one column of a batch.
-pub(super) struct Leaves {
+/// The elements that a leaf has in one batch.
+pub(super) struct Leaf<N> {
     pub values: usize,
     pub nulls: usize,
     /// What its numbers take on the device.
     pub size_bytes: usize,
-    /// The elements themselves, if they are numbers.
-    pub numbers: Option<DecodedArray>,
+    /// The elements themselves, if they are numbers, dates or times.
+    pub numbers: Option<N>,
 }
 
-impl Leaves {
-    pub fn of_batch(batch: DecodedBatch) -> Result<Vec<Self>> {
-        batch.columns.into_iter().map(Self::of).collect()
-    }
+/// The values and the validity of some numbers.
+pub(super) type Buffers<'a> = (&'a ByteBuffer, Option<&'a ByteBuffer>);
 
-    fn of(column: DecodedArray) -> Result<Self> {
-        let (data_type, len, nulls, leaves) = match column {
-            DecodedArray::OnHost(mut array) => {
-                while let Some(inner) = inner(&array)? {
-                    array = inner;
-                }
-                let nulls = array.logical_null_count();
-                (array.data_type().clone(), array.len(), nulls, DecodedArray::OnHost(array))
-            }
-            DecodedArray::OnDevice(mut array) => {
-                while inner_type(array.data_type()).is_some() {
-                    array = array.into_parts().children.remove(0);
-                }
-                let nulls = array.null_count();
-                (array.data_type().clone(), array.len(), nulls, DecodedArray::OnDevice(array))
-            }
-        };
-        let width = number_of(&data_type).and(data_type.primitive_width());
+impl<N> Leaf<N> {
+    fn new(data_type: &DataType, [len, nulls]: [usize; 2], numbers: impl FnOnce() -> N) -> Self {
+        let width = number_of(data_type).and(data_type.primitive_width());
         let validity = if nulls > 0 { len.div_ceil(8) } else { 0 };
         let size_bytes = width.map_or(0, |width| len * width + validity);
-        Ok(Self { values: len - nulls, nulls, size_bytes, numbers: width.map(|_| leaves) })
+        Self { values: len - nulls, nulls, size_bytes, numbers: width.map(|_| numbers()) }
     }
 }
 
-/// How the leaves of this type are stored, and their scale, if they are numbers.
-pub(super) fn number_of(data_type: &DataType) -> Option<(Number, i8)> {
-    use DataType::*;
-    Some(match *data_type {
-        Int8 => (Number::I8, 0),
-        Int16 => (Number::I16, 0),
-        Int32 => (Number::I32, 0),
-        Int64 => (Number::I64, 0),
-        UInt8 => (Number::U8, 0),
-        UInt16 => (Number::U16, 0),
-        UInt32 => (Number::U32, 0),
-        UInt64 => (Number::U64, 0),
-        Float16 => (Number::F16, 0),
-        Float32 => (Number::F32, 0),
-        Float64 => (Number::F64, 0),
-        Decimal32(_, scale) => (Number::I32, scale),
-        Decimal64(_, scale) => (Number::I64, scale),
-        Decimal128(_, scale) => (Number::I128, scale),
-        Decimal256(_, scale) => (Number::I256, scale),
-        _ => return number_of(inner_type(data_type)?),
-    })
+/// The path and the type of each.
+pub(super) fn of_field(field: &Field) -> Vec<(String, &DataType)> {
+    fn visit<'a>(
+        path: String,
+        own: &'a DataType,
+        is_top: bool,
+        all: &mut Vec<(String, &'a DataType)>,
+    ) {
+        let own = element_type(own);
+        let fields = fields_of(own);
+        all.extend((is_top || fields.is_empty()).then(|| (path.clone(), own)));
+        fields
+            .into_iter()
+            .for_each(|(name, inner)| visit(format!("{path}.{name}"), inner, false, all));
+    }
+    let mut all = Vec::new();
+    visit(field.name().clone(), field.data_type(), true, &mut all);
+    all
 }
 
-fn inner_type(data_type: &DataType) -> Option<&DataType> {
-    use DataType::*;
+pub(super) fn on_host(column: ArrayRef) -> Result<Vec<Leaf<ArrayRef>>> {
+    fn visit(array: ArrayRef, is_top: bool, all: &mut Vec<Leaf<ArrayRef>>) -> Result<()> {
+        let array = elements::of(array)?;
+        let (fields, counts) = (field_arrays(&array)?, [array.len(), array.logical_null_count()]);
+        let leaf = || Leaf::new(array.data_type(), counts, || array.clone());
+        all.extend((is_top || fields.is_empty()).then(leaf));
+        fields.into_iter().try_for_each(|field| visit(field, false, all))
+    }
+    let mut all = Vec::new();
+    visit(column, true, &mut all).map(|()| all)
+}
+
+/// For what the GPU decoded, in which a null list has no items, and a field with a validity of its
+/// own has its struct's nulls in that.
+pub(super) fn on_device(column: &DeviceArray) -> Vec<Leaf<Buffers<'_>>> {
+    use prefetch_core::Array;
+    /// `masked` is the innermost array that has a validity, among those since the last list.
+    fn visit<'a>(
+        (array, own): (&'a Array, &DataType),
+        masked: Option<&'a Array>,
+        is_top: bool,
+        all: &mut Vec<Leaf<Buffers<'a>>>,
+    ) {
+        if let Some(items) = inner_type(own) {
+            return visit((&array.children[0], items), None, is_top, all);
+        }
+        let (fields, masked) = (fields_of(own), array.validity.as_ref().map(|_| array).or(masked));
+        let nulls = masked.and_then(|masked| masked.null_count).unwrap_or(0);
+        let buffers = || (&array.buffers[0], masked.and_then(|masked| masked.validity.as_ref()));
+        all.extend(
+            (is_top || fields.is_empty()).then(|| Leaf::new(own, [array.len, nulls], buffers)),
+        );
+        let (parent, masked) = match own {
+            DataType::Map(..) => (&array.children[0], None),
+            _ => (array, masked),
+        };
+        for (child, (_, inner)) in parent.children.iter().zip(fields) {
+            visit((child, inner), masked, false, all);
+        }
+    }
+    let mut all = Vec::new();
+    visit((column.as_ref(), column.data_type()), None, true, &mut all);
+    all
+}
+
+fn fields_of(data_type: &DataType) -> Vec<(&str, &DataType)> {
     match data_type {
-        List(item) | LargeList(item) | ListView(item) | LargeListView(item) => {
-            Some(item.data_type())
+        DataType::Struct(fields) => {
+            fields.iter().map(|it| (&**it.name(), it.data_type())).collect()
         }
-        FixedSizeList(item, _) | RunEndEncoded(_, item) => Some(item.data_type()),
-        Dictionary(_, values) => Some(values),
-        _ => None,
+        DataType::Map(entry, _) => {
+            let pair = fields_of(entry.data_type()).into_iter().map(|(_, own)| own);
+            ["key", "value"].into_iter().zip(pair).collect()
+        }
+        _ => Vec::new(),
     }
 }
 
-/// The elements one level down, unless these can be counted as they are.
-fn inner(array: &dyn Array) -> Result<Option<ArrayRef>> {
-    use DataType::*;
-    let Some(inner) = inner_type(array.data_type()) else { return Ok(None) };
-    let is_plain = number_of(inner).is_none() && inner_type(inner).is_none();
-    match array.data_type() {
-        List(_) => list_items::<i32>(array),
-        LargeList(_) => list_items::<i64>(array),
-        ListView(_) => view_items::<i32>(array),
-        LargeListView(_) => view_items::<i64>(array),
-        &FixedSizeList(_, len) => {
-            let range = |rows: Range<usize>| rows.start * len as usize..rows.end * len as usize;
-            gather(array.as_fixed_size_list().values(), valid_runs(array).map(range))
-        }
-        // Strings would be copied once for each row, only to be counted.
-        _ if is_plain => return Ok(None),
-        Dictionary(..) if array.null_count() == array.len() => {
-            Ok(new_null_array(inner, array.len()))
-        }
-        Dictionary(..) => {
-            take(array.as_any_dictionary().values(), array.as_any_dictionary().keys(), None)
-        }
-        _ => downcast_run_array!(array => run_values(array), _ => unreachable!("it has runs")),
+/// The arrays of those fields. Each is null where its struct is.
+fn field_arrays(array: &dyn Array) -> Result<Vec<ArrayRef>> {
+    if let Some(maps) = array.as_map_opt() {
+        let (entry, offsets, entries, nulls, _) = maps.clone().into_parts();
+        let lists = ListArray::try_new(entry, offsets, Arc::new(entries), nulls)?;
+        return field_arrays(&elements::of(Arc::new(lists))?);
     }
-    .map(Some)
-}
-
-fn list_items<O: OffsetSizeTrait>(array: &dyn Array) -> Result<ArrayRef> {
-    let list = array.as_list::<O>();
-    let offset = |row: usize| list.offsets()[row].as_usize();
-    gather(list.values(), valid_runs(array).map(|rows| offset(rows.start)..offset(rows.end)))
-}
-
-fn view_items<O: OffsetSizeTrait>(array: &dyn Array) -> Result<ArrayRef> {
-    let list = array.as_list_view::<O>();
-    let range = |row: usize| {
-        let start = list.offsets()[row].as_usize();
-        start..start + list.sizes()[row].as_usize()
-    };
-    gather(list.values(), valid_runs(array).flatten().map(range))
-}
-
-fn run_values<R: RunEndIndexType>(runs: &RunArray<R>) -> Result<ArrayRef> {
-    let places = (0..runs.len()).map(|row| runs.get_physical_index(row) as u64);
-    take(runs.values(), &UInt64Array::from_iter_values(places), None)
-}
-
-/// The runs of rows that are not null. Arrow lets a null list cover items, which are not its own.
-fn valid_runs(array: &dyn Array) -> impl Iterator<Item = Range<usize>> {
-    let some = array.nulls().into_iter().flat_map(|nulls| nulls.valid_slices());
-    let all = array.nulls().is_none().then_some((0, array.len()));
-    some.chain(all).map(|(start, end)| start..end)
-}
-
-/// These ranges of `items`. They are nearly always one stretch, which needs no copy.
-fn gather(items: &dyn Array, ranges: impl Iterator<Item = Range<usize>>) -> Result<ArrayRef> {
-    let mut stretches: Vec<Range<usize>> = Vec::new();
-    for range in ranges.filter(|range| !range.is_empty()) {
-        match stretches.last_mut() {
-            Some(last) if last.end == range.start => last.end = range.end,
-            _ => stretches.push(range),
-        }
+    let fields = array.as_struct_opt().map_or(&[][..], |structs| structs.columns());
+    if fields.is_empty() || array.null_count() == 0 {
+        return Ok(fields.to_vec());
     }
-    if let [only] = &stretches[..] {
-        return Ok(items.slice(only.start, only.len()));
-    }
-    let data = items.to_data();
-    let mut copy = MutableArrayData::try_new(vec![&data], false, 0)?;
-    stretches.iter().try_for_each(|stretch| copy.try_extend(0, stretch.start, stretch.end))?;
-    Ok(make_array(copy.freeze()))
+    let rows = UInt64Array::new((0..array.len() as u64).collect(), array.nulls().cloned());
+    fields.iter().map(|field| take(field, &rows, None)).collect()
 }

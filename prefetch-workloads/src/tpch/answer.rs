@@ -44,7 +44,7 @@ impl Answer {
                 Value::Count(row.count_order),
             ]
         };
-        Self { columns: Q1_COLUMNS, rows: rows.iter().map(values).collect() }
+        Self::new(Q1_COLUMNS, rows.iter().map(values).collect())
     }
 
     pub(super) fn of_q3(rows: &[Q3Row]) -> Self {
@@ -57,11 +57,11 @@ impl Answer {
             ]
         };
         let columns = &[LINE_ORDER, "revenue", ORDER_DATE, SHIP_PRIORITY];
-        Self { columns, rows: rows.iter().map(values).collect() }
+        Self::new(columns, rows.iter().map(values).collect())
     }
 
     pub(super) fn of_q6(revenue: Option<Decimal128<4>>) -> Self {
-        Self { columns: &["revenue"], rows: vec![vec![decimal(revenue)]] }
+        Self::new(&["revenue"], vec![vec![decimal(revenue)]])
     }
 }
 

@@ -161,8 +161,10 @@ fn open_url(
         // Without the right to list, S3 refuses a name that is not there.
         matches!(opened, Err(prefetch_io::Error::Remote { kind: NotFound | PermissionDenied, .. }))
     };
-    let (base, query) = url.split_at(url.find('?').unwrap_or(url.len()));
-    if only && base.ends_with(".parquet") {
+    // In a bucket, `?` is a wildcard.
+    let query = url.find('?').filter(|_| url.to_ascii_lowercase().starts_with("http"));
+    let (base, query) = url.split_at(query.unwrap_or(url.len()));
+    if only && (base.ends_with(".parquet") || base.contains(['*', '?'])) {
         return open(url.as_ref());
     }
     let below = |name: &str| open(format!("{}/{name}{query}", base.trim_end_matches('/')).as_ref());
