@@ -1,7 +1,9 @@
 //! Enums that users name in settings and flags.
 
 /// Defines an enum with a name for each variant, which it displays as and is parsed from.
-macro_rules! choice {
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __choice {
     (
         $(#[$meta:meta])*
         pub enum $name:ident { $($(#[$variant_meta:meta])* $variant:ident = $text:literal,)+ }
@@ -33,4 +35,4 @@ macro_rules! choice {
         }
     };
 }
-pub(crate) use choice;
+pub use __choice as choice;

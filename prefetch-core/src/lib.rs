@@ -116,6 +116,7 @@ struct GettingStarted;
 /// What `#[prefetch]` expands to, and what `prefetch-io` shares. Not part of the API.
 #[doc(hidden)]
 pub mod __private {
+    pub use crate::choice::choice;
     pub use crate::chunked::nearest_names;
     pub use crate::launch::arg::unlisted;
     pub use crate::manager::count_upload;

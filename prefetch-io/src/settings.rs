@@ -1,45 +1,24 @@
 //! This crate's environment variables. A builder's value wins over them.
 
-use std::fmt;
 use std::num::NonZero;
-use std::str::FromStr;
 use std::time::Duration;
 
+use prefetch_core::__private::choice;
 use prefetch_core::ParseError;
 use prefetch_core::environment::{Environment, boolean};
 
 use crate::Result;
 
-/// Where a scan decodes Parquet. The result is the same either way.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Decode {
-    /// Wherever that is faster: on a real GPU for large local input, if the budget has the room.
-    #[default]
-    Auto,
-    /// On the CPU.
-    Cpu,
-    /// On the GPU, or the simulator, for every column that can be decoded there.
-    Gpu,
-}
-
-impl fmt::Display for Decode {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Auto => "auto",
-            Self::Cpu => "cpu",
-            Self::Gpu => "gpu",
-        })
-    }
-}
-
-impl FromStr for Decode {
-    type Err = ParseError;
-
-    fn from_str(text: &str) -> Result<Self, ParseError> {
-        let is_named = |way: &Self| way.to_string().eq_ignore_ascii_case(text.trim());
-        let named = [Self::Auto, Self::Cpu, Self::Gpu].into_iter().find(is_named);
-        named.ok_or_else(|| ParseError::new(text, DECODE.expected))
+choice! {
+    /// Where a scan decodes Parquet. The result is the same either way.
+    pub enum Decode {
+        /// Wherever that is faster: on a real GPU for large local input, if the budget has the room.
+        #[default]
+        Auto = "auto",
+        /// On the CPU.
+        Cpu = "cpu",
+        /// On the GPU, or the simulator, for every column that can be decoded there.
+        Gpu = "gpu",
     }
 }
 

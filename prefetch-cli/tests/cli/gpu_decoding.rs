@@ -98,7 +98,7 @@ fn chunks_compress_as_well_whichever_side_decoded_them() {
 
 #[test]
 fn a_bad_way_of_decoding_is_named() {
-    Prefetch::simulated("run q1 --decode fast").assert_fails(2, &["fast", "auto, cpu or gpu"]);
+    Prefetch::simulated("run q1 --decode fast").assert_fails(2, &["fast", "one of auto, cpu, gpu"]);
     let stats = Prefetch::simulated("run stats --input x").env("PREFETCH_DECODE", "fast");
     stats.assert_fails(1, &["PREFETCH_DECODE", "auto, cpu or gpu"]);
 }
