@@ -51,4 +51,16 @@ extern "C" __global__ void churn(const ulonglong2* __restrict__ words, u64 rows,
     add_to_total(sum, total);
 }
 
+// A five-point stencil, which adds to no total. `above` and `below` are null at the grid's edge.
+extern "C" __global__ void stencil(const u64* __restrict__ above, const u64* __restrict__ rows,
+                                   const u64* __restrict__ below, u64* __restrict__ out, unsigned width,
+                                   unsigned n) {
+    for (unsigned i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += gridDim.x * blockDim.x) {
+        const unsigned x = i % width;
+        const u64 north = i >= width ? rows[i - width] : above ? above[x] : 0;
+        const u64 south = i + width < n ? rows[i + width] : below ? below[x] : 0;
+        out[i] = north + south + rows[i] + (x > 0 ? rows[i - 1] : 0) + (x + 1 < width ? rows[i + 1] : 0);
+    }
+}
+
 extern "C" __global__ void empty(const u64*, const u64*, u64*) {}

@@ -115,6 +115,8 @@ enum Name {
     Q3,
     /// A join whose hash table is twice the budget.
     Join,
+    /// A stencil between two grids, each as large as the budget, with and without last uses marked.
+    Stencil,
 }
 
 const HEADLINE: [Name; 9] = {
@@ -213,6 +215,7 @@ impl Arguments {
             Name::Pread => json!(pread::measure(context, budget)?),
             Name::Q3 => json!(ops::q3::measure(context, self.scale, schedule)?),
             Name::Join => json!(ops::join::measure(context, budget, schedule)?),
+            Name::Stencil => json!(ops::stencil::measure(context, budget, schedule)?),
             Name::Cholesky => {
                 json!(cholesky::measure(context, Tiling::new(self.size, self.tile)?, passes)?)
             }

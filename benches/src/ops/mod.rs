@@ -1,7 +1,9 @@
-//! The column operations beyond the budget, against a floor that counts their scratch space.
+//! Work of many kernels beyond the budget: the column operations, against a floor that counts their
+//! scratch space, and a stencil.
 
 pub mod join;
 pub mod q3;
+pub mod stencil;
 
 use std::sync::Arc;
 
@@ -57,21 +59,21 @@ impl Managers {
     }
 
     /// `turns` has one for each manager.
+    fn contenders<'a>(&'a self, turns: impl IntoIterator<Item = Turn<'a>>) -> Vec<Contender<'a>> {
+        let all = self.all.iter().zip(turns);
+        all.map(|((name, manager), turn)| Contender { name: *name, turn, manager: Some(manager) })
+            .collect()
+    }
+
     fn compare<'a>(
         &'a self,
         schedule: &Schedule,
         data_bytes: usize,
         turns: Vec<Turn<'a>>,
     ) -> Result<Report> {
-        let contenders = self.all.iter().zip(turns);
-        let contenders = contenders.map(|((name, manager), turn)| Contender {
-            name: *name,
-            turn,
-            manager: Some(manager),
-        });
         let resident = &self.all[0].1;
         let mut link = Link::new(resident.context(), self.budget, false)?;
-        let results = schedule.run(&mut link, &mut Vec::from_iter(contenders))?;
+        let results = schedule.run(&mut link, &mut self.contenders(turns))?;
 
         let written = results.contenders[0].moved_bytes.iter().any(|&(_, to_host)| to_host > 0);
         ensure!(

@@ -21,6 +21,8 @@ pub enum Contents<'a> {
     Zeros,
     /// These bytes, which may include a type's padding.
     Copy(&'a [MaybeUninit<u8>]),
+    /// The same, to be left off the device even if there is room.
+    Spilled(&'a [MaybeUninit<u8>]),
     /// These bytes of a file. Only for memory that [has pages](super::Properties::has_pages).
     File(&'a FileRange),
     /// This device memory of cudarc's, ready in the order of the stream. If the allocation is made,
@@ -38,7 +40,7 @@ impl Contents<'_> {
         // which is empty, has stored values in it, so padding is no longer undefined.
         unsafe {
             match self {
-                Self::Copy(bytes) => fill(target, &bytes[span.range()]),
+                Self::Copy(bytes) | Self::Spilled(bytes) => fill(target, &bytes[span.range()]),
                 _ => target.write_bytes(0, span.len()),
             }
             std::arch::asm!("/* {} */", in(reg) target, options(nostack, preserves_flags));

@@ -286,7 +286,7 @@ impl<'a> ByteSlice<'a> {
     }
 }
 
-fn bytes_of<T>(values: &[T]) -> &[MaybeUninit<u8>] {
+pub(crate) fn bytes_of<T>(values: &[T]) -> &[MaybeUninit<u8>] {
     // SAFETY: this is the same memory, as bytes that need not be initialised.
     unsafe { std::slice::from_raw_parts(values.as_ptr().cast(), size_of_val(values)) }
 }

@@ -21,7 +21,8 @@ pub use self::in_step::{Chunked, InStep, Overwritten, in_step};
 pub use self::names::nearest_names;
 pub use self::stencil::{LastUse, WithHalo};
 pub use self::table::Table;
-use crate::buffer::ByteBuffer;
+use crate::backend::Contents;
+use crate::buffer::{ByteBuffer, bytes_of};
 use crate::file_range::FileRange;
 use crate::{Array, Column, DataType, Element, FromValues, Manager, Result, Type};
 
@@ -70,7 +71,19 @@ impl<T: Element> ChunkedColumn<T> {
         rows: usize,
     ) -> Result<Self> {
         manager.check_room(size_of_val(values))?;
-        values.chunks(rows).map(|chunk| Column::from_slice(manager, stream, chunk)).collect()
+        let count = values.len().div_ceil(rows);
+        let room = manager.spare_room()?;
+        let fitting = room / (rows * size_of::<T>()).max(1);
+        // The chunks that stay on the host are evenly spaced, so that a scan has kernels to run while
+        // each is on the link.
+        let is_resident = |at: usize| {
+            size_of_val(values) <= room || (at + 1) * fitting / count > at * fitting / count
+        };
+        let chunk = |(at, values): (usize, &[T])| {
+            let contents = if is_resident(at) { Contents::Copy } else { Contents::Spilled };
+            Column::allocate(manager, stream, values.len(), contents(bytes_of(values)))
+        };
+        values.chunks(rows).enumerate().map(chunk).collect()
     }
 
     /// A column of `len` zeros, in chunks that suit the manager's budget.

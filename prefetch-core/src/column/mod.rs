@@ -78,7 +78,7 @@ impl<T: Element> Column<T> {
         self.0.len = len;
     }
 
-    fn allocate(
+    pub(crate) fn allocate(
         manager: &Manager,
         stream: &Arc<CudaStream>,
         len: usize,

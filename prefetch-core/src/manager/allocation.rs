@@ -50,13 +50,13 @@ impl Allocation {
         if is_for_kernels && properties.has_pages() && taken > state.planner.budget() / 4 * 3 {
             state.backend.expect_write_backs(bytes);
         }
-        let has_room = state.planner.has_room_for(bytes);
+        let has_room = footprint <= state.planner.spare_room();
         let start = match contents {
             _ if bytes == 0 => Start::Device,
             Contents::File(file) => first_contents::in_file(&mut state, new.id, file),
             Contents::Unspecified if properties.has_pages() => Start::Empty,
             Contents::Zeros if properties.has_pages() => first_contents::zeros(&mut state, new.id)?,
-            Contents::Copy(_)
+            Contents::Copy(_) | Contents::Spilled(_)
                 if properties.starts_on_host(bytes)
                     || properties.has_pages()
                         && !has_room

@@ -47,7 +47,9 @@ pub fn on_device(
         Contents::Unspecified | Contents::Adopted(_) => Ok(()),
         Contents::File(_) => unreachable!("a file's bytes start in the file"),
         Contents::Zeros => call.pins[0].zero(stream),
-        Contents::Copy(bytes) => upload(manager, bytes, &call.pins[0], stream),
+        Contents::Copy(bytes) | Contents::Spilled(bytes) => {
+            upload(manager, bytes, &call.pins[0], stream)
+        }
     });
     if filled.is_ok() && !can_evict {
         // `device` memory is `spill` memory with a pin that is never released.
@@ -98,7 +100,8 @@ pub fn on_host(state: &mut Locked<'_>, buffers: &[(BufferId, Contents<'_>)]) -> 
     buffers.iter().for_each(|&(id, _)| state.planner.start_on_host(id));
     if !shared.properties.moves_are_hints() || shared.switch.has(Key::Allocate) {
         state.try_moves(SITE, Key::Allocate, |planner, backend| {
-            buffers.iter().try_for_each(|&(id, _)| planner.populate(id, backend))
+            let mut wanted = buffers.iter().filter(|(_, it)| !matches!(it, Contents::Spilled(_)));
+            wanted.try_for_each(|&(id, _)| planner.populate(id, backend))
         })?;
     }
     Ok(Start::Host)

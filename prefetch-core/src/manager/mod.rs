@@ -242,6 +242,11 @@ impl Manager {
         Ok(())
     }
 
+    /// What new columns can take of the device with nothing evicted for them.
+    pub(crate) fn spare_room(&self) -> Result<usize> {
+        Ok(self.try_lock()?.planner.spare_room())
+    }
+
     pub(crate) fn is(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }

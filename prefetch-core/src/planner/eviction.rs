@@ -94,15 +94,16 @@ impl Planner {
         Ok(self.free_bytes() >= bytes)
     }
 
-    /// Whether a new buffer of so many bytes could be resident with nothing evicted for it.
-    pub fn has_room_for(&self, bytes: usize) -> bool {
-        self.footprint(bytes) <= self.free_bytes().saturating_sub(self.scratch_bytes())
+    /// What new buffers can take with nothing evicted for them.
+    pub fn spare_room(&self) -> usize {
+        self.free_bytes().saturating_sub(self.scratch_bytes())
     }
 
-    /// Loads a new buffer from the host, if it [has room](Self::has_room_for).
+    /// Loads a new buffer from the host, if there is [spare room](Self::spare_room) for it.
     pub fn populate<E>(&mut self, buffer: BufferId, mover: &mut dyn Mover<E>) -> Result<(), E> {
         let Buffer { whole, bytes, .. } = self.buffers[buffer];
-        if self.blocks[whole].resident || bytes == 0 || !self.has_room_for(bytes) {
+        if self.blocks[whole].resident || bytes == 0 || self.blocks[whole].bytes > self.spare_room()
+        {
             return Ok(());
         }
         self.fill(self.whole_use(buffer, Access::Read), whole, mover)

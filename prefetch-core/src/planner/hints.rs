@@ -22,12 +22,18 @@ pub(super) enum Advice {
     Leaving(u64),
     /// Needed soon, as of this launch count.
     Awaited(u64),
+    /// Kept by the [review](super::review) of a loop.
+    Chosen,
     Kept,
 }
 
 impl Advice {
     pub fn ends_with_use(self) -> bool {
-        self != Self::Kept
+        self < Self::Chosen
+    }
+
+    pub fn protects(self) -> bool {
+        matches!(self, Self::Awaited(_) | Self::Chosen | Self::Kept)
     }
 }
 
@@ -36,7 +42,7 @@ impl Advice {
 pub(super) struct Advised {
     pub blocks: BTreeSet<(Advice, BlockId)>,
     pub leaving_bytes: usize,
-    /// What is awaited or kept.
+    /// What is awaited, chosen or kept.
     pub protected_bytes: usize,
 }
 
@@ -48,6 +54,16 @@ impl Advised {
             Advice::Sheltered(since) => Some((since, id)),
             _ => None,
         })
+    }
+
+    pub fn chosen(&self) -> Vec<BlockId> {
+        self.between(Advice::Chosen, Advice::Kept).map(|(_, id)| id).collect()
+    }
+
+    /// Whether the user has asked for any block to be protected.
+    pub fn has_hints(&self) -> bool {
+        self.blocks.last().is_some_and(|&(advice, _)| advice == Advice::Kept)
+            || self.between(Advice::Awaited(0), Advice::Chosen).next().is_some()
     }
 
     /// In order, from `first` and short of `end`.
@@ -63,7 +79,7 @@ impl Advised {
     fn total_of(&mut self, advice: Advice) -> Option<&mut usize> {
         match advice {
             Advice::Leaving(_) => Some(&mut self.leaving_bytes),
-            Advice::Awaited(_) | Advice::Kept => Some(&mut self.protected_bytes),
+            Advice::Awaited(_) | Advice::Chosen | Advice::Kept => Some(&mut self.protected_bytes),
             Advice::Sheltered(_) | Advice::Unwanted => None,
         }
     }
@@ -185,6 +201,7 @@ impl Planner {
         advice: Advice,
         mover: &mut dyn Mover<E>,
     ) -> Result<(), E> {
+        self.withdraw_choice();
         // What is there comes first, so that loading the rest cannot push it out.
         let (resident, absent): (Vec<_>, Vec<_>) =
             uses.iter().partition(|&&used| self.holder(used).is_some());
@@ -228,7 +245,7 @@ impl Planner {
     }
 
     /// The block to evict for a launch when hints protect all that is left: the latest to be
-    /// announced, since it is needed last, and only then one that is to be kept.
+    /// announced, since it is needed last, and only then one that was chosen or is to be kept.
     pub(super) fn last_resort(&self) -> Option<BlockId> {
         let advised = &self.advised.blocks;
         let kept = (Advice::Awaited(u64::MAX), BlockId::default());

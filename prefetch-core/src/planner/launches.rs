@@ -86,7 +86,8 @@ impl Planner {
         self.consume_staged(blocks, missed);
         for (&used, &id) in uses.iter().zip(blocks) {
             let block = &mut self.blocks[id];
-            block.last_use = Some(used);
+            block.visits.teach(used, self.launches, &mut self.habits);
+            block.visits.note(used, self.launches);
             if block.advice.is_some_and(Advice::ends_with_use) {
                 self.advise(id, None);
             }
@@ -94,6 +95,7 @@ impl Planner {
                 self.lend(id);
             }
         }
+        self.review_launch(uses, blocks);
     }
 
     /// Whether launches have nothing to load ahead, no plan to follow, and no copy to drop.
@@ -105,7 +107,7 @@ impl Planner {
             && self.compressing.pages.duplicate_raw_bytes() == 0
     }
 
-    /// The block of a use that would change nothing: its buffer is all resident and used before,
+    /// The block of a use that would change nothing: its buffer is all resident,
     /// is under no advice that a use ends, and has no copy that the use would make stale.
     #[inline]
     pub fn settled(&self, used: Use) -> Option<BlockId> {
@@ -113,7 +115,6 @@ impl Planner {
         let block = &self.blocks[buffer.whole];
         let is_saved = || !buffer.saved.is_empty() && buffer.saved.overlaps(&used.span.range());
         let is_settled = block.held == buffer.bytes
-            && block.last_use.is_some()
             && buffer.mirrors.is_empty()
             && !block.advice.is_some_and(Advice::ends_with_use)
             && (!used.access.writes() || (!is_saved() && self.is_optimistic()));
@@ -129,7 +130,7 @@ impl Planner {
         for (&used, &block) in uses.iter().zip(blocks) {
             self.renew_version(block);
             let block = &mut self.blocks[block];
-            block.last_use = Some(used);
+            block.visits.note(used, self.launches);
             block.is_lent |= !used.access.writes();
         }
     }

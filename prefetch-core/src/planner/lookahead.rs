@@ -4,13 +4,20 @@
 //! it is loaded once more in every pass. So look-ahead is bounded by the bytes that it holds, not
 //! by a distance: enough to keep the link busy, and never much of the budget.
 
+use std::collections::BTreeMap;
+
+use rangemap::RangeMap;
+
 use super::policy::{Declared, Forecast};
-use super::{BlockId, Claimant, Mover, PerUse, PlanId, Planner, Use};
+use super::visits::PAUSE;
+use super::{BlockId, BufferId, Claimant, Mover, PerUse, PlanId, Planner, Use};
 
 /// Transfers in flight: one that a kernel is using, one on the link, and one queued behind it.
 const DEPTH: usize = 3;
 /// Small transfers are queued at least this deep, to cover the gaps between them.
 const MIN_BYTES: usize = 32 << 20;
+/// Beyond two launches' loads, it takes no more than what does not fit over this.
+const EXCESS_SHARE: usize = 8;
 /// The most launches in a row for which a block that they all use counts as in flight.
 const LINGER: u64 = 8;
 /// The share of the budget, in percent, that is left to the policy.
@@ -39,15 +46,27 @@ impl Planner {
     /// Tells the policy of coming launches, and their uses. Only `planned` takes notice.
     pub fn declare<'a>(&mut self, launches: impl Iterator<Item = &'a [Use]>) -> Option<PlanId> {
         let mut declared = Vec::new();
+        // The window that will have each byte, if it stays.
+        let mut holders = BTreeMap::<BufferId, RangeMap<usize, BlockId>>::new();
         for (step, uses) in launches.filter(|uses| !uses.is_empty()).enumerate() {
             for &used in uses {
                 let Some(buffer) = self.buffers.get(used.buffer) else { continue };
                 // Which block will serve a small view depends on what is resident by then.
-                declared.push(self.declared(step, buffer.whole, used));
+                let (whole, mut own) = (buffer.whole, buffer.whole);
+                let holders =
+                    holders.entry(used.buffer).or_insert_with(|| buffer.on_device.clone());
+                declared.push(self.declared(step, whole, used));
                 if !self.deserves_whole(used.buffer, used.span.len()) {
-                    let window = self.block_at(self.window((used.buffer, used.span)));
-                    declared.push(self.declared(step, window, used));
+                    own = self.block_at(self.window((used.buffer, used.span)));
+                    declared.push(self.declared(step, own, used));
                 }
+                for (held, &window) in holders.overlapping(used.span.range()) {
+                    if window != own && window != whole {
+                        let part = Use { span: used.span.clip(held), ..used };
+                        declared.push(self.declared(step, window, part));
+                    }
+                }
+                holders.insert(used.span.range(), own);
             }
         }
         self.ranking.declare(declared)
@@ -75,7 +94,12 @@ impl Planner {
         self.lift_lapsed_ceiling();
         self.check_ahead(mover);
         while let Some(Forecast { block: wanted, due }) = self.ranking.wanted() {
-            let expected = self.ranking.declared_use(wanted).or(self.blocks[wanted].last_use);
+            // Under a choice, each use has a block of its own.
+            let steps = if self.review.is_in_force() { 0 } else { PAUSE };
+            let expected = self
+                .ranking
+                .declared_use(wanted, steps)
+                .or(self.blocks[wanted].visits.next(self.habits));
             let Some(used) = expected.filter(|&used| self.belongs_in(used, wanted)) else {
                 self.set_parked(wanted, true);
                 continue;
@@ -174,7 +198,15 @@ impl Planner {
         let policy = (self.target() as u128 * POLICY_SHARE / 100) as usize;
         // The policy has no use for the part of its share that is less than a block.
         let affordable = self.target() - (policy - policy % bytes);
-        let useful = bytes.max(self.staging.appetite).saturating_mul(DEPTH).max(MIN_BYTES);
-        if self.ranking.is_imminent(due) { affordable } else { affordable.min(useful) }
+        let launch = bytes.max(self.staging.appetite);
+        let thrifty = (self.live_bytes.saturating_sub(self.target()) / EXCESS_SHARE)
+            .max(launch.saturating_mul(2));
+        let useful = launch.saturating_mul(DEPTH).max(MIN_BYTES).min(thrifty);
+        match self.ranking.is_imminent(due) {
+            true => affordable,
+            // A choice leaves room for one launch, so the next would push out what came earlier.
+            false if self.review.is_in_force() => 0,
+            false => affordable.min(useful),
+        }
     }
 }

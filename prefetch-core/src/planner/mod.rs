@@ -14,14 +14,17 @@ mod launches;
 mod lookahead;
 mod mirrors;
 mod mover;
+mod overlaps;
 mod placement;
 pub mod policy;
 mod residency;
+mod review;
 mod room;
 mod saved;
 #[cfg(test)]
 mod tests;
 mod undeclared;
+mod visits;
 mod vocabulary;
 mod write_back;
 mod writers;
@@ -37,8 +40,10 @@ use self::hints::{Advice, Advised};
 use self::lookahead::Staging;
 pub use self::mover::*;
 use self::policy::{Policy, Ranking};
+use self::review::Review;
 use self::room::Ceiling;
 pub use self::saved::SavedCopies;
+use self::visits::{Habits, Visits};
 pub use self::vocabulary::*;
 use self::write_back::Unsaved;
 pub use self::write_back::WriteBack;
@@ -56,6 +61,8 @@ pub struct Planner {
     blocks_created: u32,
     advised: Advised,
     staging: Staging,
+    habits: Habits,
+    review: Review,
     unsaved: Unsaved,
     compressing: Compressing,
     launches: u64,
@@ -107,8 +114,7 @@ struct Block {
     /// Loaded ahead of its use, and counted in [`Staging`].
     staged: bool,
     advice: Option<Advice>,
-    /// What the latest launch did with it, which look-ahead expects the next to repeat.
-    last_use: Option<Use>,
+    visits: Visits,
     /// Whether its write-back has begun, and has stalled or failed.
     is_half_saved: bool,
     /// Its key in [`Unsaved`].
@@ -139,6 +145,8 @@ impl Planner {
             blocks_created: 0,
             advised: Advised::default(),
             staging: Staging::default(),
+            habits: Habits::default(),
+            review: Review::default(),
             unsaved: Unsaved::default(),
             compressing: Compressing::default(),
             launches: 0,
@@ -226,6 +234,7 @@ impl Planner {
             self.forget_block(block);
         }
         self.forget_saved(id, mover);
+        self.review.forget(id);
         self.buffers.remove(id);
         outcome
     }
@@ -286,7 +295,7 @@ impl Planner {
             parked: false,
             staged: false,
             advice: None,
-            last_use: None,
+            visits: Visits::default(),
             is_half_saved: false,
             written: None,
         });

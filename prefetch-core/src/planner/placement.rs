@@ -6,6 +6,9 @@ use super::{BlockId, BufferId, Mover, PerUse, Planner, Refusal, Span, Use};
 /// The most windows of one buffer that are remembered while they are not resident.
 const REMEMBERED_WINDOWS: usize = 4096;
 
+/// A buffer is taken for a chunk of a column if the budget has room for this many of it.
+const LEAST_CHUNKS: usize = 16;
+
 /// The span of a buffer that a block would cover.
 type Place = (BufferId, Span);
 
@@ -18,8 +21,8 @@ impl Planner {
     ) -> Result<PerUse<BlockId>, Refusal<E>> {
         uses.iter().for_each(|used| self.set_live(used.buffer, true));
         let blocks: PerUse<_> = match uses.iter().map(|&used| self.holder(used)).collect() {
-            Some(holders) => holders,
-            None => self.place(uses)?.into_iter().map(|place| self.block_at(place)).collect(),
+            Some(holders) if !self.review.is_in_force() => holders,
+            _ => self.place(uses)?.into_iter().map(|place| self.block_at(place)).collect(),
         };
         self.add_pins(uses, &blocks);
         self.follow_plans(uses);
@@ -133,25 +136,58 @@ impl Planner {
     }
 
     /// Where some bytes go when room is no object: a resident block that can take them, or else
-    /// the whole buffer's if the `total` that the launch uses is most of it, or else a window.
+    /// the whole buffer's if the `total` that the launch uses is most of it, or else a window. A
+    /// choice of the [review](super::review)'s comes before those.
     fn usual(&self, (id, span): Place, total: usize) -> Place {
         let buffer = &self.buffers[id];
         let whole = &self.blocks[buffer.whole];
-        // Bytes that a guard is writing must stay in the block that it has the address of.
-        if whole.resident && !buffer.writers.overlap(span) {
-            return (id, whole.span);
-        }
-        let nearby = buffer.on_device.get(&span.start).map(|&block| self.blocks[block].span);
-        if let Some(window) = nearby.filter(|window| window.contains(span)) {
-            return (id, window);
-        }
-        // Overlapping windows would hold more room than bytes, and keep trading those.
-        let overlaps = buffer.on_device.overlaps(&span.range()) && whole.bytes <= self.free_bytes();
+        let nearby = buffer.on_device.get(&span.start).map(|&block| &self.blocks[block]);
+        let nearby = nearby.filter(|window| window.span.contains(span));
         let is_growing = buffer.is_growing && whole.bytes <= self.target();
-        if whole.resident || is_growing || overlaps || self.deserves_whole(id, total) {
-            return (id, whole.span);
+        // Bytes that a guard is writing must stay in the block that it has the address of.
+        let is_free = !buffer.writers.overlap(span);
+        let is_pinned = whole.pins > 0 || nearby.is_some_and(|window| window.pins > 0);
+        if self.review.is_in_force() && is_free && !is_pinned && !is_growing {
+            return self
+                .review
+                .range_of(id, span)
+                .map_or(self.window((id, span)), |kept| (id, kept));
         }
-        self.window((id, span))
+        match nearby {
+            Some(window) if !(whole.resident && is_free) => (id, window.span),
+            _ if whole.resident || is_growing || self.prefers_whole((id, span), total) => {
+                (id, whole.span)
+            }
+            _ => self.window((id, span)),
+        }
+    }
+
+    fn prefers_whole(&self, (id, span): Place, total: usize) -> bool {
+        let buffer = &self.buffers[id];
+        let whole = &self.blocks[buffer.whole];
+        // Overlapping windows would hold more room than bytes, and keep trading those.
+        let has_room = whole.bytes <= self.free_bytes() || self.is_all_fitting();
+        let overlaps = has_room && buffer.on_device.overlaps(&span.range());
+        // A halo is taken just before or after the rest of its chunk.
+        let is_chunk = whole.bytes <= self.target() / LEAST_CHUNKS;
+        let is_halo = is_chunk
+            && whole
+                .visits
+                .next(self.habits)
+                .is_none_or(|it| self.deserves_whole(id, it.span.len()));
+        overlaps || is_halo || self.deserves_whole(id, total)
+    }
+
+    /// The bytes that a launch needs room for, in order, with uses that overlap as one.
+    pub(super) fn joined(&self, uses: &[Use]) -> PerUse<Use> {
+        let place = |(used, place): (&Use, Place)| match &self.buffers[used.buffer] {
+            buffer if buffer.is_growing => Use { span: (0..buffer.bytes).into(), ..*used },
+            _ => Use { span: self.window(place).1, ..*used },
+        };
+        let mut places: PerUse<_> = uses.iter().zip(merge(uses)).map(place).collect();
+        places.sort_unstable_by_key(|used| (used.buffer, used.span, !used.access.reads()));
+        places.dedup_by_key(|used| (used.buffer, used.span));
+        places
     }
 
     /// The usual place for a use that is the only one of its buffer.
@@ -182,12 +218,12 @@ impl Planner {
     pub(super) fn forget_if_surplus(&mut self, id: BlockId) {
         let buffer = &self.buffers[self.blocks[id].buffer];
         let surplus = id != buffer.whole && buffer.windows.len() > REMEMBERED_WINDOWS;
-        if surplus && self.ranking.declared_use(id).is_none() {
+        if surplus && self.ranking.declared_use(id, 0).is_none() {
             self.forget_block(id);
         }
     }
 
-    fn find(&self, (id, span): Place) -> Option<BlockId> {
+    pub(super) fn find(&self, (id, span): Place) -> Option<BlockId> {
         let buffer = &self.buffers[id];
         if span.len() == buffer.bytes {
             return Some(buffer.whole);

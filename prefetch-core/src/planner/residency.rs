@@ -110,7 +110,12 @@ impl Planner {
     }
 
     /// Brings into a block what other blocks hold of a use, but for what it has a mirror of.
-    fn gather<E>(&mut self, used: Use, id: BlockId, mover: &mut dyn Mover<E>) -> Result<(), E> {
+    pub(super) fn gather<E>(
+        &mut self,
+        used: Use,
+        id: BlockId,
+        mover: &mut dyn Mover<E>,
+    ) -> Result<(), E> {
         let own = self.mirrors_in(used.buffer, used.span).into_iter().filter(|own| own.block == id);
         let own: RangeSet<_> = own.map(|mirror| mirror.span.range()).collect();
         let page_bytes = mover.page_bytes();
@@ -162,8 +167,12 @@ impl Planner {
         destination: Destination,
         mover: &mut dyn Mover<E>,
     ) -> Result<(), E> {
+        let is_resident = |planner: &Self| planner.blocks.get(id).is_some_and(|it| it.resident);
         self.hand_to_mirrors(id, mover)?;
-        if !self.blocks.get(id).is_some_and(|block| block.resident) {
+        if is_resident(self) && destination != Destination::Host {
+            self.hand_to_neighbours(id, mover)?;
+        }
+        if !is_resident(self) {
             return Ok(());
         }
         loop {
@@ -267,7 +276,7 @@ impl Planner {
         self.note_peak();
         self.ranking.set_resident(id, true);
         self.set_parked(id, false);
-        Ok(())
+        self.absorb_windows(id, mover)
     }
 
     /// The pieces of `span` that are on the device, each with its holder.

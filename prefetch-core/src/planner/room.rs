@@ -24,6 +24,7 @@ impl Planner {
         budget: usize,
         mover: &mut dyn Mover<E>,
     ) -> Result<(), Refusal<E>> {
+        self.withdraw_choice();
         self.clear(self.budget.saturating_sub(budget), mover)?;
         self.budget = budget;
         self.resize_policy();
@@ -79,6 +80,11 @@ impl Planner {
     /// The most that is to be resident, unless pins need more.
     pub(super) fn target(&self) -> usize {
         self.ceiling.map_or(self.room(), |ceiling| ceiling.bytes.min(self.room()))
+    }
+
+    /// Whether every buffer could be resident at once.
+    pub(super) fn is_all_fitting(&self) -> bool {
+        self.live_bytes <= self.target()
     }
 
     pub(super) fn unpinned_room(&self) -> usize {

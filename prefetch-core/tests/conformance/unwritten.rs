@@ -182,3 +182,14 @@ fn new_columns_upload_no_more_than_fits() {
         rig.scan(&columns)
     });
 }
+
+#[test]
+fn the_chunks_that_do_not_fit_are_evenly_spaced() {
+    run(&[Memory::Spill], 8 * BYTES, |rig| {
+        let column = ChunkedColumn::from_slice(&rig.manager, &rig.stream, &vec![7u64; 8 * ROWS])?;
+        let tiers = column.chunks().iter().map(|chunk| rig.manager.tier_of(chunk).unwrap());
+        assert_eq!(Vec::from_iter(tiers), [Tier::Host, Tier::Device].repeat(8));
+        assert_eq!(rig.manager.stats().to_device_bytes, 8 * BYTES as u64);
+        Ok(())
+    });
+}

@@ -77,9 +77,4 @@ impl Planner {
             Span::from(start..self.buffers[buffer].bytes.min(start.saturating_add(page_bytes))),
         )
     }
-
-    /// Whether every buffer could be resident at once.
-    fn is_all_fitting(&self) -> bool {
-        self.live_bytes <= self.target()
-    }
 }

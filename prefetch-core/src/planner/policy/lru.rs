@@ -70,6 +70,10 @@ impl Ranking for Lru {
         blocks.iter().for_each(|&block| self.touch(block));
     }
 
+    fn learns(&self) -> bool {
+        false
+    }
+
     fn now(&self) -> u64 {
         self.ticks
     }

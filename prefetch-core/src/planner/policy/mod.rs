@@ -88,6 +88,11 @@ pub trait Ranking: Send {
     /// Notes that there is now room for so many bytes.
     fn resize(&mut self, _bytes: usize) {}
 
+    /// Whether it may be overruled where that loads less. A baseline may not.
+    fn learns(&self) -> bool {
+        true
+    }
+
     /// The time of the latest launch.
     fn now(&self) -> u64;
 
@@ -118,8 +123,8 @@ pub trait Ranking: Send {
     /// Finds a coming launch in the plans, by the whole blocks of its buffers.
     fn follow(&mut self, _wholes: &[BlockId]) {}
 
-    /// The next use of a block that a plan names.
-    fn declared_use(&self, _block: BlockId) -> Option<Use> {
+    /// The next use of a block that a plan names, joined with those of so many more steps.
+    fn declared_use(&self, _block: BlockId, _steps: u64) -> Option<Use> {
         None
     }
 }

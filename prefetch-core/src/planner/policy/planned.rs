@@ -241,7 +241,9 @@ impl<R: Ranking> Ranking for Planned<R> {
         }
     }
 
-    fn declared_use(&self, block: BlockId) -> Option<Use> {
-        self.entries[block].coming.front().map(|coming| coming.used)
+    fn declared_use(&self, block: BlockId, steps: u64) -> Option<Use> {
+        let coming = &self.entries[block].coming;
+        let last = coming.front()?.due + steps;
+        coming.iter().take_while(|it| it.due <= last).map(|it| it.used).reduce(Use::then)
     }
 }

@@ -6,3 +6,4 @@ mod moves;
 mod passes;
 mod random;
 mod rig;
+mod stencil;

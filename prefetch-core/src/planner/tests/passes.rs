@@ -184,7 +184,11 @@ fn after_the_first_pass_every_load_is_issued_ahead() {
 
 #[test]
 fn loads_stay_evenly_spread_through_a_pass() {
-    for_each_pass(|_, index, passes| {
+    for_each_pass(|workload, index, passes| {
+        // New buffers get the room in the order in which they are made.
+        if index == 0 && matches!(workload.origin, Origin::HostByChunk | Origin::HostByColumn) {
+            return true;
+        }
         let loaded = &passes[index].loaded;
         let total: usize = loaded.iter().sum();
         let mut so_far = 0;

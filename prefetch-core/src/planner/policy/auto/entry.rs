@@ -2,6 +2,7 @@
 
 use super::history::{Gap, Guess, History};
 use super::orders::{Keys, Order};
+use crate::planner::Span;
 
 pub struct Entry {
     pub bytes: usize,
@@ -17,6 +18,9 @@ pub struct Entry {
     pub distant: bool,
     /// Its latest use, or else its creation.
     pub last: Moment,
+    /// The bytes of that use, and how many uses in a row have taken other bytes than the one before.
+    pub span: Span,
+    pub shifts: u8,
     pub history: History,
     pub outlook: Outlook,
 }
@@ -55,6 +59,8 @@ impl Entry {
             tried: false,
             distant: false,
             last: created,
+            span: Span::default(),
+            shifts: 0,
             history: History::new(),
             outlook: Outlook::Unknown,
         }
@@ -105,7 +111,11 @@ impl Entry {
             Outlook::Awaited(end) => keys.with(Order::Expected, 0).with(Order::Deadlines, end),
             Outlook::Missed => keys.with(Order::Idle, launch),
             _ if self.tried => keys.with(Order::Idle, launch),
-            _ => keys.with(Order::Untried, launch).with(Order::UntriedByRank, self.rank.into()),
+            _ => {
+                // What has had no use yet was made to have one.
+                let rank = u64::from(self.rank) | u64::from(!self.used) << 32;
+                keys.with(Order::Untried, launch).with(Order::UntriedByRank, rank)
+            }
         };
         let keys = keys.with(Order::Resident, stamp);
         let is_done = !matches!(self.outlook, Outlook::Guessed(guess) if !guess.gap.far);

@@ -1,9 +1,14 @@
-//! The notes that a launch takes: in constant time for each block, and without allocating.
+//! The notes that a launch takes: in about constant time for each block.
 
 use super::entry::{Moment, Outlook};
 use super::history::Gap;
 use super::trail::Step;
 use super::{Auto, BlockId, Use};
+use crate::planner::Span;
+
+/// The uses that follow a stencil's first of a chunk. They come with the very next launches, so they
+/// need no forecast, and their gaps would hide those between passes.
+const HALO_USES: u8 = 2;
 
 impl Auto {
     pub(super) fn learn(&mut self, blocks: &[BlockId], uses: &[Use]) {
@@ -17,14 +22,16 @@ impl Auto {
 
         let mut oldest = None;
         for (&block, used) in blocks.iter().zip(uses) {
-            if used.access.reads() && !self.shadow.holds(block) {
-                self.shadow.earn(used.span.len());
-            }
+            let in_lru = self.shadow.serve(*used, block);
             let is_repeat = self.entries[block].last.stamp > start.stamp;
             if !is_repeat {
                 self.now.stamp += 1;
-                oldest = self.observe(block, start, from_afar).into_iter().chain(oldest).min();
-                self.shadow.touch(block, self.entries[block].bytes);
+                oldest = self
+                    .observe(block, used.span, start, from_afar)
+                    .into_iter()
+                    .chain(oldest)
+                    .min();
+                self.shadow.touch(in_lru, used.span);
                 self.mark_changed(block);
             }
         }
@@ -36,10 +43,19 @@ impl Auto {
 
     /// Notes one use, in a launch that began at `start`, and returns it if it marks the trail. A
     /// launch is `from_afar` if it has a used block that LRU would have dropped.
-    fn observe(&mut self, block: BlockId, start: Moment, from_afar: bool) -> Option<Step> {
+    fn observe(
+        &mut self,
+        block: BlockId,
+        span: Span,
+        start: Moment,
+        from_afar: bool,
+    ) -> Option<Step> {
         let entry = &mut self.entries[block];
         let last = std::mem::replace(&mut entry.last, self.now);
         let first = !std::mem::replace(&mut entry.used, true);
+        let is_shift = last.launch == start.launch && entry.span != span;
+        (entry.span, entry.shifts) =
+            (span, if is_shift { entry.shifts.saturating_add(1) } else { 0 });
         (entry.outlook, entry.distant) = (Outlook::Unread, true);
 
         let step = Step { first, stamp: last.stamp, launch: self.now.launch };
@@ -49,6 +65,9 @@ impl Auto {
         }
 
         let launches = u32::try_from(self.now.launch - last.launch).unwrap_or(u32::MAX);
+        if (1..=HALO_USES).contains(&entry.shifts) {
+            return None;
+        }
         let (dropped, is_second) = (!self.shadow.holds(block), entry.history.is_empty());
         if is_recent && !dropped {
             if is_second {

@@ -140,7 +140,7 @@ impl Ranking for Auto {
     }
 
     fn allocate(&mut self, block: BlockId) {
-        self.shadow.touch(block, self.entries[block].bytes);
+        self.shadow.touch(block, (0..self.entries[block].bytes).into());
         self.shadow.trim();
     }
 

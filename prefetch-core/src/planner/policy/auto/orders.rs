@@ -18,7 +18,7 @@ pub enum Order {
     Idle,
     /// Resident, and used in one burst at most; by latest use.
     Untried,
-    /// The same blocks, by rank.
+    /// The same blocks, by rank, with those that have had no use last.
     UntriedByRank,
     /// Resident, and not known to be due much sooner than the last; by rank.
     Distant,

@@ -4,9 +4,10 @@
 //! has dropped, and loads nothing ahead. It can then fall further behind only by loading what LRU
 //! holds and it does not, which is less than one budget.
 
+use rangemap::RangeMap;
 use slotmap::SecondaryMap;
 
-use crate::planner::BlockId;
+use crate::planner::{BlockId, BufferId, Span, Use};
 
 /// The most credit that is saved up, in budgets, so that a good phase cannot excuse a long bad one.
 const SAVINGS: i128 = 4;
@@ -16,6 +17,8 @@ pub struct Shadow {
     /// A doubly linked list of the blocks that LRU would hold.
     held: SecondaryMap<BlockId, Link>,
     held_bytes: u128,
+    /// The block that each byte was last brought into. LRU has it for as long as it holds that.
+    holders: SecondaryMap<BufferId, RangeMap<usize, BlockId>>,
     oldest: Option<BlockId>,
     newest: Option<BlockId>,
     /// The bytes that may still be loaded before `auto` is behind.
@@ -25,13 +28,14 @@ pub struct Shadow {
 struct Link {
     older: Option<BlockId>,
     newer: Option<BlockId>,
-    bytes: usize,
+    /// What has been used of it. That may be all the room that LRU would have given it.
+    span: Span,
 }
 
 impl Shadow {
     pub fn new(budget: usize) -> Self {
-        let held = SecondaryMap::new();
-        Self { budget, held, held_bytes: 0, oldest: None, newest: None, credit: 0 }
+        let (held, holders) = Default::default();
+        Self { budget, held, holders, held_bytes: 0, oldest: None, newest: None, credit: 0 }
     }
 
     pub fn resize(&mut self, budget: usize) {
@@ -43,16 +47,43 @@ impl Shadow {
         self.held.contains_key(block)
     }
 
+    /// Notes what LRU would load for a use, and returns the block that it would have that in. That is
+    /// not `auto`'s `own` if LRU has kept a wider one.
+    pub fn serve(&mut self, used: Use, own: BlockId) -> BlockId {
+        if self.held.get(own).is_some_and(|link| link.span.contains(used.span)) {
+            return own;
+        }
+        let Some(holders) = self.holders.entry(used.buffer) else { return own };
+        let (holders, mut missing) = (holders.or_default(), used.span.len());
+        for (range, &block) in holders.overlapping(used.span.range()) {
+            let part = used.span.clip(range);
+            if let Some(link) = self.held.get(block).filter(|link| link.span.overlaps(part)) {
+                let found = part.clip(&link.span.range());
+                if found == used.span {
+                    return block;
+                }
+                missing -= found.len();
+            }
+        }
+        holders.insert(used.span.range(), own);
+        if used.access.reads() {
+            self.credit =
+                (self.credit + missing as i128 * 9 / 8).min(self.budget as i128 * SAVINGS);
+        }
+        own
+    }
+
     /// Makes a block the newest. [`trim`](Self::trim) follows once all of a launch's blocks are in.
-    pub fn touch(&mut self, block: BlockId, bytes: usize) {
+    pub fn touch(&mut self, block: BlockId, used: Span) {
+        let span = self.held.get(block).map_or(used, |link| link.span.hull(used));
         self.remove(block);
         let older = self.newest.replace(block);
         match older {
             Some(older) => self.held[older].newer = Some(block),
             None => self.oldest = Some(block),
         }
-        self.held.insert(block, Link { older, newer: None, bytes });
-        self.held_bytes += bytes as u128;
+        self.held.insert(block, Link { older, newer: None, span });
+        self.held_bytes += span.len() as u128;
     }
 
     pub fn trim(&mut self) {
@@ -62,7 +93,7 @@ impl Shadow {
     }
 
     pub fn remove(&mut self, block: BlockId) {
-        let Some(Link { older, newer, bytes }) = self.held.remove(block) else { return };
+        let Some(Link { older, newer, span }) = self.held.remove(block) else { return };
         match older {
             Some(older) => self.held[older].newer = newer,
             None => self.oldest = newer,
@@ -71,13 +102,7 @@ impl Shadow {
             Some(newer) => self.held[newer].older = older,
             None => self.newest = older,
         }
-        self.held_bytes -= bytes as u128;
-    }
-
-    /// Notes bytes that LRU would have loaded.
-    pub fn earn(&mut self, bytes: usize) {
-        let earned = bytes as i128 * 9 / 8;
-        self.credit = (self.credit + earned).min(self.budget as i128 * SAVINGS);
+        self.held_bytes -= span.len() as u128;
     }
 
     /// Notes bytes that `auto` has loaded.

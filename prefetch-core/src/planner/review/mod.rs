@@ -1,0 +1,160 @@
+//! A second opinion on loops, for the sizes and the overlaps that a policy does not see.
+//!
+//! A policy ranks blocks by time alone. That is best while they are alike, but it may evict 35 MiB
+//! to make room for 2, or spend its room on windows that hold the same bytes. So the latest passes are
+//! kept in a [`history`], and now and then the best fixed [`choice`] of bytes to keep is sought for
+//! the earlier ones. If that would have loaded clearly less in the later ones, it is put in force:
+//! each range that it keeps gets one block, which is evicted last, and any other use gets a block of
+//! just its own size. It is withdrawn as soon as more is loaded than it promised.
+
+mod choice;
+mod history;
+
+use std::collections::BTreeMap;
+
+use self::choice::Choice;
+use self::history::{History, Passes};
+use super::hints::Advice;
+use super::{BlockId, BufferId, Planner, Span, Use};
+
+/// A choice is put in force if the loads were over this many fifths of what it would have loaded.
+const WORTHWHILE_FIFTHS: u64 = 6;
+/// A loop is expected to run for as many passes as it has, and for at least this many.
+const LEAST_HORIZON: u64 = 16;
+
+#[derive(Default)]
+pub(super) struct Review {
+    history: History,
+    in_force: Option<InForce>,
+}
+
+struct InForce {
+    choice: Choice,
+    /// The loads that are tolerated for each launch, and the most of that which is saved up.
+    rate: u64,
+    savings: u64,
+    /// What may still be loaded.
+    credit: u64,
+    /// The count of loaded bytes that this is as of.
+    loaded: u64,
+}
+
+impl Review {
+    /// The kept range that some bytes lie in, if a choice is in force and has one.
+    pub fn range_of(&self, buffer: BufferId, span: Span) -> Option<Span> {
+        self.in_force.as_ref()?.choice.range_of(buffer, span)
+    }
+
+    pub fn is_in_force(&self) -> bool {
+        self.in_force.is_some()
+    }
+
+    pub fn forget(&mut self, buffer: BufferId) {
+        self.history.forget(buffer);
+    }
+}
+
+impl InForce {
+    /// Notes a launch. Returns whether the choice is still keeping its promise.
+    fn charge(&mut self, loaded: u64) -> bool {
+        let spent = loaded - std::mem::replace(&mut self.loaded, loaded);
+        let credit = self.credit.saturating_add(self.rate).min(self.savings.max(self.credit));
+        credit.checked_sub(spent).map(|left| self.credit = left).is_some()
+    }
+}
+
+impl Planner {
+    /// Notes a launch whose uses are resident, in `blocks`.
+    pub(super) fn review_launch(&mut self, uses: &[Use], blocks: &[BlockId]) {
+        if !self.ranking.learns() || (!self.is_oversubscribed() && self.review.in_force.is_none()) {
+            return;
+        }
+        let loaded = self.traffic.to_device_bytes;
+        if self.review.in_force.as_mut().is_some_and(|it| !it.charge(loaded))
+            || self.is_all_fitting()
+        {
+            self.withdraw_choice();
+        }
+        blocks.iter().for_each(|&id| self.protect_if_chosen(id));
+        let places = self.joined(uses);
+        // Hints override the policy, and so this too.
+        if let Some([earlier, later]) = self.review.history.note(&places, loaded)
+            && !self.advised.has_hints()
+        {
+            self.consider(&earlier, &later);
+        }
+    }
+
+    pub(super) fn withdraw_choice(&mut self) {
+        if self.review.in_force.take().is_some() {
+            self.review.history.begin_phase();
+            self.advised.chosen().into_iter().for_each(|id| self.advise(id, None));
+        }
+    }
+
+    fn consider(&mut self, earlier: &Passes, later: &Passes) {
+        let (room, granule) = (self.target(), self.granule);
+        // What a choice in force has loaded may include the cost of taking it up.
+        let current = self
+            .review
+            .in_force
+            .as_ref()
+            .and_then(|it| it.choice.loads(&later.launches, room, granule));
+        let loaded = current.unwrap_or(u64::MAX).min(later.loaded);
+        if self.are_alike(later) {
+            return self.withdraw_choice();
+        }
+        let is_alive = |buffer| self.buffers.contains_key(buffer);
+        let Some(choice) = Choice::best(&earlier.launches, room, granule, is_alive) else { return };
+        let Some(promised) = choice.loads(&later.launches, room, granule) else { return };
+        let is_in_place = |(buffer, span)| {
+            self.find((buffer, span)).is_some_and(|block| self.blocks[block].resident)
+        };
+        let moved = choice.ranges().filter(|&range| !is_in_place(range));
+        let switching: u64 = moved.map(|(_, span)| span.len() as u64).fold(0, u64::saturating_add);
+
+        let tolerated = (promised / 5).saturating_mul(WORTHWHILE_FIFTHS);
+        let gain = loaded.saturating_sub(promised) / later.count;
+        let horizon = self.review.history.passes().max(LEAST_HORIZON);
+        if loaded <= tolerated || gain.saturating_mul(horizon) < switching {
+            return;
+        }
+        self.advised.chosen().into_iter().for_each(|id| self.advise(id, None));
+        let rate = tolerated.div_ceil(later.launches.len() as u64);
+        let savings = (tolerated / later.count).saturating_mul(2);
+        let (credit, loaded) = (savings.saturating_add(switching), self.traffic.to_device_bytes);
+        let blocks: Vec<_> = choice.ranges().filter_map(|range| self.find(range)).collect();
+        self.review.in_force = Some(InForce { choice, rate, savings, credit, loaded });
+        blocks.into_iter().for_each(|id| self.protect_if_chosen(id));
+    }
+
+    /// Whether nearly all launches take whole buffers, and either those or the launches are of one size. A
+    /// policy is then best, but for what it spends on loading ahead, which a choice would give up.
+    fn are_alike(&self, Passes { launches, .. }: &Passes) -> bool {
+        let is_whole = |used: &&Use| {
+            self.buffers.get(used.buffer).is_none_or(|it| it.bytes == used.span.len())
+        };
+        let uses = || launches.iter().flatten();
+        let sizes =
+            BTreeMap::from_iter(uses().filter(is_whole).map(|it| (it.buffer, it.span.len())));
+        // A halo adds nothing to the block of its chunk.
+        let size = |uses: &Vec<Use>| {
+            uses.iter().filter(is_whole).map(|used| used.span.len()).fold(0, usize::saturating_add)
+        };
+        let largest = launches.iter().map(size).max();
+        let is_even = sizes.values().min() == sizes.values().max();
+        let is_odd = |uses: &&Vec<Use>| {
+            uses.iter().any(|it| !sizes.contains_key(&it.buffer))
+                || !(is_even || Some(size(uses)) == largest)
+        };
+        launches.iter().filter(is_odd).count() <= launches.len() / 16
+    }
+
+    fn protect_if_chosen(&mut self, id: BlockId) {
+        let block = &self.blocks[id];
+        let is_chosen = self.review.range_of(block.buffer, block.span) == Some(block.span);
+        if is_chosen && block.resident && !block.advice.is_some_and(Advice::protects) {
+            self.advise(id, Some(Advice::Chosen));
+        }
+    }
+}
