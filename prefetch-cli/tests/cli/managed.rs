@@ -84,7 +84,8 @@ fn the_key_debug_logs_each_prefetch_with_its_site() {
     };
     let (_, log) = run("debug").exits_with(0);
     assert!(
-        log.lines().any(|line| line.contains("q6`") && line.ends_with("to the device")),
+        log.lines()
+            .any(|line| line.contains("`scan_q6` prefetches") && line.ends_with("of `l_shipdate`")),
         "{log}"
     );
     assert_eq!(run("on").exits_with(0).1, "");
