@@ -283,6 +283,21 @@ fn a_table_comes_back_from_partitioned_files_whose_schemas_drifted() {
 }
 
 #[test]
+fn fields_of_one_type_are_matched_by_name_and_not_by_place() {
+    let (folder, card) = (tempfile::tempdir().unwrap(), Card::roomy(0));
+    let of_fields = |fields: &[(&str, Value)]| Value::of_fields(fields.iter().cloned());
+    let row = of_fields(&[("x", of_fields(&[("a", Value::Number(1)), ("b", Value::Number(2))]))]);
+    for names in [["a", "b"], ["b", "a"]] {
+        let fields = Vec::from(names.map(|name| Field::new(name, DataType::Int32, true)));
+        let table = DataType::Struct(vec![Field::new_struct("x", fields, true)].into());
+        let rows = RecordBatch::from(array(&table, std::slice::from_ref(&row)).as_struct());
+        fs::copy(write(&rows, WriterProperties::builder()), folder.path().join(names[0])).unwrap();
+    }
+    let read = card.read(on_gpu(folder.path())).unwrap();
+    assert_eq!(values(&StructArray::from(read.whole)), [row.clone(), row]);
+}
+
+#[test]
 fn the_gpu_alone_decodes_a_field_of_any_depth() {
     for seed in seeds(30) {
         let (random, card) = (&mut Rng::with_seed(seed), Card::roomy(seed));
