@@ -5,11 +5,11 @@
 use std::error::Error;
 use std::fs;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use arrow_array::{ArrayRef, Int32Array, Int64Array, RecordBatch};
 use parquet::arrow::ArrowWriter;
-use prefetch_io::{Scan, ScanBuilder};
+use prefetch_io::Scan;
 
 const FOLDER_FILES: usize = 10;
 const TRIES: usize = 7;
@@ -19,7 +19,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         contents(16, Arc::new(Int32Array::from(vec![1; 100])))?,
         contents(17, Arc::new(Int64Array::from(vec![1; 100])))?,
     ];
-    println!("files  all (ms)  one folder (ms)");
+    let mut datasets = Vec::new();
     for files in [1_000, 10_000] {
         let root = tempfile::tempdir()?;
         for file in 0..files {
@@ -27,9 +27,21 @@ fn main() -> Result<(), Box<dyn Error>> {
             fs::create_dir_all(&folder)?;
             fs::write(folder.join(format!("{file}.parquet")), &contents[file % 2])?;
         }
-        let all = Scan::builder(&root);
-        let [all, one] = [median_ms(&all)?, median_ms(&all.prune("run", 7.0..=7.0))?];
-        println!("{files:5}  {all:8.1}  {one:15.1}");
+        datasets.push((files, root, [Duration::MAX; 2]));
+    }
+    // They take turns, so that other work on the machine slows them alike.
+    for _ in 0..TRIES {
+        for (_, root, best) in &mut datasets {
+            let all = Scan::builder(root);
+            for (scan, best) in [all.clone(), all.prune("run", 7.0..=7.0)].into_iter().zip(best) {
+                let start = Instant::now();
+                let _scan = scan.open()?;
+                *best = start.elapsed().min(*best);
+            }
+        }
+    }
+    for (files, _, [all, one]) in datasets {
+        println!("{files} files: {all:.2?} for all, {one:.2?} for one folder");
     }
     Ok(())
 }
@@ -41,14 +53,4 @@ fn contents(columns: usize, column: ArrayRef) -> Result<Vec<u8>, Box<dyn Error>>
     let mut writer = ArrowWriter::try_new(Vec::new(), rows.schema(), None)?;
     writer.write(&rows)?;
     Ok(writer.into_inner()?)
-}
-
-fn median_ms(scan: &ScanBuilder) -> prefetch_io::Result<f64> {
-    let time = |_| {
-        let start = Instant::now();
-        scan.clone().open().map(|_scan| start.elapsed())
-    };
-    let mut times = (0..TRIES).map(time).collect::<Result<Vec<_>, _>>()?;
-    times.sort();
-    Ok(times[TRIES / 2].as_secs_f64() * 1e3)
 }
