@@ -96,6 +96,27 @@ def operation(report: Json) -> str:
     return table(["data, scratch and budget, GB", "floor", *names], [row]) + f"\n\n{link(report)}"
 
 
+def stencil(report: Json) -> str:
+    """Tabulate the stencil, against the link's time for the bytes that its last turn moved."""
+
+    def row(label: str, run: Json, name: str) -> list[str]:
+        entry = next(entry for entry in run["contenders"] if entry["name"] == name)
+        passes = len(entry["pass_seconds"]) / len(entry["moved_bytes"])
+        moved = [total / passes for total in entry["moved_bytes"][-1]]
+        link_seconds = statistics.mean(moved) / run["link_rate"]
+        floor = max(link_seconds, run["contenders"][0]["later_seconds"])
+        return [
+            f"`{name}`{label}",
+            *(f"{size / 1e9:.3f}" for size in moved),
+            f"{floor * 1e3:.1f}",
+            cell({**run, "floor_seconds": floor}, name),
+        ]
+
+    runs = (("", report["plain"]), (", last uses marked", report["last_use"]))
+    rows = (row(label, run, name) for label, run in runs for name in ("auto", "planned"))
+    return table(["", "GB loaded", "GB written back", "floor", "a step"], rows)
+
+
 def launch(report: Json) -> str:
     """Tabulate the cost of a launch."""
     labels = {"cudarc": "cudarc, on slices, with event tracking off", "prefetch": "`#[prefetch]`"}
@@ -211,10 +232,11 @@ def headline(reports: dict[str, Json]) -> str:
     return table(header, rows) + "\n\n" + table(["workload", "result"], others)
 
 
+ALONE = (launch, parquet, stencil, cholesky, card, spill, disk, pread)
 SECTIONS: dict[str, Callable[[Json], str]] = {
     **dict.fromkeys(WORKLOADS, passes),
     **dict.fromkeys(("q3", "join"), operation),
-    **{part.__name__: part for part in (launch, parquet, cholesky, card, spill, disk, pread)},
+    **{part.__name__: part for part in ALONE},
 }
 
 

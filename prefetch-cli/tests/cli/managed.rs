@@ -90,3 +90,24 @@ fn the_key_debug_logs_each_prefetch_with_its_site() {
     );
     assert_eq!(run("on").exits_with(0).1, "");
 }
+
+#[test]
+fn the_key_debug_tells_what_spilling_does_with_prefetching_on_and_off() {
+    let log = |keys| {
+        let command = "run q6 --scale 0.1 --oversubscribe 2 --passes 3 --compression off";
+        Prefetch::simulated(command).env("CUDF_PREFETCH", keys).exits_with(0).1
+    };
+    let has = |log: &str, verb: &str, end: &str| {
+        let start = format!("prefetch: `scan_q6` {verb} ");
+        log.lines().any(|line| line.starts_with(&start) && line.ends_with(end))
+    };
+    let (on, off) = (log("on,debug"), log("off,debug"));
+    assert!(
+        has(&on, "loads", "of `l_shipdate` ahead") && has(&on, "evicts", "of `l_shipdate`"),
+        "{on}"
+    );
+    assert!(
+        has(&off, "loads", "of `l_shipdate` on demand") && !has(&off, "loads", "ahead"),
+        "{off}"
+    );
+}

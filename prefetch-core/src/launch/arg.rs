@@ -9,13 +9,13 @@ use std::marker::PhantomData;
 use cudarc::driver::sys::CUdeviceptr;
 use cudarc::driver::{CudaStream, DevicePtr, DevicePtrMut, DeviceRepr, SyncOnDrop};
 
-use super::Pointers;
+use super::table::Table;
 use crate::Operand;
 use crate::column::Region;
 use crate::planner::Access;
 
 /// An argument of [`Launch::arg`](super::Launch::arg): a column or view (an [`Operand`]), an
-/// `Option` of one, which is a null pointer if `None`, `&`[`Pointers`], or what cudarc takes: `&value`, `&slice` or
+/// `Option` of one, which is a null pointer if `None`, `&`[`Pointers`](crate::Pointers), or what cudarc takes: `&value`, `&slice` or
 /// `&mut slice`, where a slice is any [`DevicePtr`], a guard included.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a kernel argument",
@@ -62,7 +62,7 @@ pub enum Arg<'a> {
     /// Its address and its size.
     Value(*mut c_void, usize),
     Column(Region<'a>, Access),
-    Table(&'a Pointers<'a>),
+    Table(&'a Table<'a>),
     Slice(*mut (), TakePointer),
 }
 

@@ -7,6 +7,7 @@ pub(crate) mod arg;
 mod pointers;
 mod signature;
 mod slots;
+mod table;
 mod unannotated;
 mod watch;
 

@@ -48,9 +48,20 @@ pub(crate) struct Gpu {
     pub(super) staging: Staging,
     /// Only on request, since it takes a call for each page.
     pub(super) has_cufile: bool,
-    streams: Vec<Arc<CudaStream>>,
+    streams: Mutex<Vec<Arc<JobStream>>>,
     is_out_of_room: AtomicBool,
     turn: Mutex<()>,
+}
+
+/// The stream of a job, which counts as taken for as long as a clone of its `Arc` lives.
+#[derive(Debug)]
+pub(super) struct JobStream(pub Arc<CudaStream>);
+
+impl JobStream {
+    /// Waits for it, without spinning.
+    pub fn finish(&self) -> Result<()> {
+        Ok(self.0.record_event(Some(CUevent_flags::CU_EVENT_BLOCKING_SYNC))?.synchronize()?)
+    }
 }
 
 impl Gpu {
@@ -62,6 +73,7 @@ impl Gpu {
         cufile: CuFile,
     ) -> Result<Self> {
         let context = manager.context();
+        let stream = |_| Ok(Arc::new(JobStream(context.new_stream()?)));
         Ok(Self {
             limits,
             manager: manager.clone(),
@@ -69,7 +81,7 @@ impl Gpu {
             nvcomp,
             staging: Staging::default(),
             has_cufile: cufile == CuFile::On && manager.memory() != Memory::Managed,
-            streams: (0..threads).map(|_| context.new_stream()).collect::<Result<_, _>>()?,
+            streams: Mutex::new((0..threads).map(stream).collect::<Result<_>>()?),
             is_out_of_room: false.into(),
             turn: Mutex::default(),
         })
@@ -103,18 +115,15 @@ impl Gpu {
         let loads = loads.filter(|(_, load)| load.pages > 0);
         // A failure here shows in the calls that follow.
         let _ = self.manager.context().bind_to_thread();
-        loads.map(|(codec, load)| nvcomp.temp_bytes(codec, load, self.stream())).max().unwrap_or(0)
+        let stream = self.streams.lock()[0].0.clone();
+        loads.map(|(codec, load)| nvcomp.temp_bytes(codec, load, &stream)).max().unwrap_or(0)
     }
 
-    /// This thread's.
-    pub(super) fn stream(&self) -> &Arc<CudaStream> {
-        &self.streams[rayon::current_thread_index().unwrap_or(0) % self.streams.len()]
-    }
-
-    /// Waits for this thread's stream, without spinning.
-    pub(super) fn finish(&self) -> Result<()> {
-        let event = self.stream().record_event(Some(CUevent_flags::CU_EVENT_BLOCKING_SYNC))?;
-        Ok(event.synchronize()?)
+    /// The first of those that the fewest jobs have. Streams take turns at the driver's few queues in
+    /// the order of their creation, so a job on a late one would wait for the kernels of an early one.
+    pub(super) fn take_stream(&self) -> Arc<JobStream> {
+        let streams = self.streams.lock();
+        streams.iter().min_by_key(|it| Arc::strong_count(it)).expect("there is a stream").clone()
     }
 
     /// To hold while making or releasing many buffers. Each takes the manager's lock, and threads
@@ -123,11 +132,15 @@ impl Gpu {
         self.turn.try_lock_for(TURN_PATIENCE)
     }
 
-    pub(super) fn allocate(&self, sizes: &[usize]) -> Result<Vec<ByteBuffer>> {
+    pub(super) fn allocate(
+        &self,
+        sizes: &[usize],
+        stream: &Arc<CudaStream>,
+    ) -> Result<Vec<ByteBuffer>> {
         let granule = self.manager.memory().granule();
         let bytes = sizes.iter().map(|bytes| bytes.next_multiple_of(granule)).sum();
         let _room = self.manager.reserve(bytes, PATIENCE)?;
-        let buffer = |&bytes| Ok(ByteBuffer::uninit(&self.manager, self.stream(), bytes)?);
+        let buffer = |&bytes| Ok(ByteBuffer::uninit(&self.manager, stream, bytes)?);
         sizes.iter().map(buffer).collect()
     }
 

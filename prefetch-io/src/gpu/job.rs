@@ -7,7 +7,7 @@ use cudarc::driver::{DevicePtr, result};
 use prefetch_core::buffer::ByteBuffer;
 use prefetch_core::{Column, DataPrefetch};
 
-use super::device::{Gpu, TEMP_ALIGNMENT};
+use super::device::{Gpu, JobStream, TEMP_ALIGNMENT};
 use super::kernels::Kernel;
 use super::layout::{Layout, NvcompCall};
 use super::needs::Needs;
@@ -53,9 +53,10 @@ pub(crate) fn decode(
     }
 }
 
-/// While it lasts, the scratch space of its layout is held for this thread's stream.
+/// While it lasts, the scratch space of its layout is held for its stream.
 struct Job<'a> {
     gpu: &'a Gpu,
+    stream: &'a JobStream,
     layout: Layout,
     /// For each span, the places of its leaves in the table.
     leaves: Vec<Range<usize>>,
@@ -69,11 +70,11 @@ impl Job<'_> {
         alone: bool,
     ) -> Result<Vec<Vec<DeviceArray>>> {
         let needs: Needs = spans.iter().map(|span| span.group.needs(span.rows)).sum();
-        let (stream, bytes) = (gpu.stream(), gpu.scratch_bytes(needs));
-        let scratch = Column::from(gpu.allocate(&[bytes])?.remove(0));
+        let (stream, bytes) = (&*gpu.take_stream(), gpu.scratch_bytes(needs));
+        let scratch = Column::from(gpu.allocate(&[bytes], &stream.0)?.remove(0));
         let mut scratch = scratch.with_name("Parquet pages");
-        let guard = scratch.overwrite().data_prefetch(stream)?;
-        let base = guard.device_ptr(stream).0;
+        let guard = scratch.overwrite().data_prefetch(&stream.0)?;
+        let base = guard.device_ptr(&stream.0).0;
 
         let (mut chunks, mut leaves) = (Vec::new(), Vec::new());
         for Span { group, rows, .. } in &*spans {
@@ -86,11 +87,11 @@ impl Job<'_> {
             bytes => (layout.end.next_multiple_of(TEMP_ALIGNMENT as u64), bytes),
         };
         assert!(temp.0 + temp.1 as u64 <= base + bytes as u64, "a layout takes what it needs");
-        gpu.finish()?;
+        stream.finish()?;
         // SAFETY: the guard holds the scratch space, and the work that came before it has ended.
         let damaged = unsafe { send(gpu, base, &transfers, alone) }?;
 
-        let mut job = Job { gpu, layout, leaves };
+        let mut job = Job { gpu, stream, layout, leaves };
         damaged.into_iter().for_each(|page| job.layout.pages[page].failed = 1);
         if job.drop_failed(spans) {
             return Ok(Vec::new());
@@ -116,9 +117,9 @@ impl Job<'_> {
         unsafe {
             gpu.upload(*base, &bytes)?;
             for &kernel in kernels {
-                gpu.kernels.launch(kernel, tables, count, gpu.stream())?;
+                gpu.kernels.launch(kernel, tables, count, &self.stream.0)?;
             }
-            gpu.finish()?;
+            self.stream.finish()?;
             gpu.download(*base, bytemuck::cast_slice_mut(&mut pages[..count]))
         }
     }
@@ -136,8 +137,8 @@ impl Job<'_> {
         // SAFETY: the layout has room for all of these, and the user trusts the file.
         unsafe {
             gpu.upload(call.arrays, bytemuck::cast_slice(&words))?;
-            library.decompress(call.codec, count, call.arrays, temp, gpu.stream())?;
-            gpu.finish()?;
+            library.decompress(call.codec, count, call.arrays, temp, &self.stream.0)?;
+            self.stream.finish()?;
             gpu.download(call.arrays, bytemuck::cast_slice_mut(&mut words))?;
         }
         let (sizes, statuses) = words[4 * count..].split_at(count);
@@ -200,13 +201,14 @@ impl Job<'_> {
         outputs: &[Vec<Output>],
         schema: &Schema,
     ) -> Result<Vec<Vec<DeviceArray>>> {
-        let (gpu, stream) = (self.gpu, self.gpu.stream());
+        let (gpu, stream) = (self.gpu, &self.stream.0);
         let by_leaf = outputs.iter().flatten().enumerate();
         let wanted = by_leaf.flat_map(|(leaf, it)| it.buffers.iter().map(move |&own| (leaf, own)));
         let wanted: Vec<_> = wanted.collect();
         let Some(&(last_leaf, _)) = wanted.last() else { return Ok(Vec::new()) };
         let turn = gpu.take_turn();
-        let buffers = gpu.allocate(&Vec::from_iter(wanted.iter().map(|(_, (_, bytes))| *bytes)))?;
+        let buffers =
+            gpu.allocate(&Vec::from_iter(wanted.iter().map(|(_, (_, bytes))| *bytes)), stream)?;
         let mut buffers: Vec<_> = buffers.into_iter().map(Column::<u8>::from).collect();
 
         let views: Vec<_> = buffers.iter_mut().map(Column::overwrite).collect();

@@ -27,6 +27,11 @@ const JOB_PARTS: usize = 32;
 const FEW_RUNS: usize = 4;
 const LEAST_JOB_BYTES: usize = 16 << 20;
 
+/// A call of nvCOMP takes some 30 ms however few its pages, and the driver runs the kernels of only so
+/// many streams side by side. So with it there are that many runs, and their jobs may be this large.
+const NVCOMP_RUNS: usize = 8;
+const NVCOMP_JOB_BYTES: usize = 512 << 20;
+
 /// A thread has this many times as much room for pages and scratch space as for its output.
 const SCRATCH_RATIO: usize = 3;
 
@@ -67,14 +72,19 @@ impl GpuPlan {
         // Each open run has its scratch space and its output, and the caller has two outputs more.
         // Twice the threads, so that none idles while the caller waits for a slow run.
         let threads = scan.pool.current_num_threads();
+        let (most_runs, job_bytes, most_scratch) = match scan.nvcomp {
+            Some(_) => (NVCOMP_RUNS, NVCOMP_JOB_BYTES, 8 * NVCOMP_JOB_BYTES),
+            None => (2 * threads, JOB_BYTES, MOST_BYTES),
+        };
         let runs_of = |job_bytes| room / job_bytes / (SCRATCH_RATIO + 1);
         let open_runs = runs_of(JOB_BYTES).max(runs_of(LEAST_JOB_BYTES).min(FEW_RUNS));
-        let open_runs = open_runs.clamp(1, scan.parts.len().min(2 * threads));
+        let open_runs = open_runs.clamp(1, scan.parts.len().min(most_runs));
         let share = room / (open_runs * (SCRATCH_RATIO + 1) + 2);
         let batch_bytes = scan.batch_bytes.unwrap_or(BATCH_BYTES).min(MOST_BYTES);
-        let output_bytes = share.min(batch_bytes.max(JOB_BYTES));
+        let output_bytes = share.min(batch_bytes.max(job_bytes));
         let granule = manager.memory().granule();
-        let scratch_bytes = ((room - 2 * output_bytes) / open_runs - output_bytes).min(MOST_BYTES);
+        let scratch_bytes =
+            ((room - 2 * output_bytes) / open_runs - output_bytes).min(most_scratch);
         let scratch_bytes = scratch_bytes / granule * granule;
         let page_bytes =
             scratch_bytes.min(if is_auto { gpu_gain::MOST_PAGE_BYTES } else { usize::MAX });
@@ -84,11 +94,13 @@ impl GpuPlan {
         let padding = scan.padding(granule);
         let most = batch_bytes.min(super::less_padding(output_bytes, padding));
         let sizes = BatchSizes { most, on_cpu: scan.cpu_batch_bytes().min(most), padding };
-        // Every thread gets two runs at least, so that none is left with a long one at the end. But a
-        // call of nvCOMP is slow however few its pages, so with that the runs are as long as can be.
-        let even = (total.bytes / (2 * open_runs.min(threads)) as f64).min(JOB_BYTES as f64);
-        let longest = 0.875 * output_bytes as f64;
-        let run_bytes = if scan.nvcomp.is_some() { longest } else { even.min(longest) };
+        // Every thread gets two runs at least, so that none is left with a long one at the end. With
+        // nvCOMP, there is to be no run beyond those that start together.
+        let even = match scan.nvcomp {
+            Some(_) => 1.1 * total.bytes / open_runs as f64,
+            None => (total.bytes / (2 * open_runs.min(threads)) as f64).min(JOB_BYTES as f64),
+        };
+        let run_bytes = even.min(0.875 * output_bytes as f64);
         Some(Self { limits, sizes, runs: runs(&estimates, run_bytes), open_runs })
     }
 }
