@@ -77,6 +77,9 @@ impl Site {
     /// Brings some bytes of each buffer to the device in the order of `stream`, and holds all or none.
     /// Unlike `data_prefetch` it loads nothing ahead, so it waits for no kernel if they are resident.
     ///
+    /// Guards may overlap, and each sees the others' writes, but for those of a later
+    /// [`Write`](Intent::Write) or [`Overwrite`](Intent::Overwrite).
+    ///
     /// # Errors
     /// If they do not fit the budget beside what is pinned, belong to two managers, or the driver
     /// fails.
@@ -104,6 +107,7 @@ impl Site {
             site: self.0,
             key: Key::Launch,
             looks_ahead: false,
+            is_watched: false,
             follows_readers: uses.iter().any(|used| used.2 == Intent::Unknown),
         };
         let guards = hold_for(caller, &Vec::from_iter(slices), stream)?.into_iter().zip(uses);

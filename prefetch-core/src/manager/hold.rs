@@ -30,13 +30,20 @@ pub(crate) struct Caller {
     pub site: Site,
     pub key: Key,
     pub looks_ahead: bool,
+    /// Whether the simulator and the audit hold its kernels to their access.
+    pub is_watched: bool,
     /// Whether its stream waits for earlier readers too, which may have written.
     pub follows_readers: bool,
 }
 
 impl Caller {
-    pub const GUARD: Self =
-        Self { site: SITE, key: Key::Explicit, looks_ahead: true, follows_readers: false };
+    pub const GUARD: Self = Self {
+        site: SITE,
+        key: Key::Explicit,
+        looks_ahead: true,
+        is_watched: true,
+        follows_readers: false,
+    };
 }
 
 /// It has no handle to its manager, which a forgotten guard would leak: see [`release`](Self::release).
@@ -141,7 +148,7 @@ impl Hold {
         // Whoever was waiting for this call to end must look again at who can make room.
         state.wake();
         drop(state);
-        for hold in &mut holds {
+        for hold in holds.iter_mut().filter(|_| caller.is_watched) {
             hold.watch = GuardWatch::begin(manager, &hold.pins, stream);
         }
         Ok(holds)
