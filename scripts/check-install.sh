@@ -3,6 +3,7 @@
 #
 #   scripts/check-install.sh libraries   a fresh crate, by git URL and on the archives of `cargo package`
 #   scripts/check-install.sh command     `cargo install --git`
+#   scripts/check-install.sh python      `pip install` of a git URL, the source archive and a wheel; it needs maturin
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 work=$(mktemp -d)
@@ -41,7 +42,7 @@ libraries() {
 prefetch-sim.git = '$url'"
 
     cd "$work/prefetch"
-    cargo package --quiet --no-verify --exclude-lockfile --workspace --exclude prefetch-benches
+    cargo package --quiet --no-verify --exclude-lockfile --workspace --exclude prefetch-benches --exclude prefetch-py
     version=$(cargo pkgid prefetch-core | sed 's/.*[#@]//')
     patches='[patch.crates-io]'
     for name in prefetch-codec prefetch-core prefetch-macros prefetch-sim; do
@@ -62,8 +63,32 @@ install_command() {
     "$work/bin/prefetch" run q6 --scale 0.01 --device sim
 }
 
+# Installs a source into an empty folder, and runs an example there, outside any checkout.
+install_python() {
+    pip install --quiet --no-deps --target "$work/$1" "$2"
+    PYTHONPATH="$work/$1" python3 - "$work/$1" <<'END'
+import pathlib, runpy, sys
+import cuda_prefetch
+folder = pathlib.Path(sys.argv[1])
+assert pathlib.Path(cuda_prefetch.__file__).is_relative_to(folder)
+assert all((folder / "cuda_prefetch" / it).exists() for it in ("py.typed", "_native.pyi", "torch", "dask"))
+runpy.run_path(str(folder.parent / "prefetch/prefetch-py/examples/saxpy.py"))
+END
+}
+
+python_package() {
+    export MATURIN_PEP517_ARGS='--profile dev'
+    cd "$work"
+    install_python by-git "git+$url#subdirectory=prefetch-py"
+    maturin sdist --manifest-path prefetch/prefetch-py/Cargo.toml --out archives 2>&1 | tail -n 3
+    # To install an archive, pip builds this wheel of it, and installs that.
+    pip wheel --quiet --no-deps --no-cache-dir --wheel-dir wheels archives/cuda_prefetch-*.tar.gz
+    install_python by-wheel wheels/cuda_prefetch-*-abi3-*.whl
+}
+
 case "$*" in
 libraries) libraries ;;
 command) install_command ;;
-*) echo "usage: $0 libraries | command" >&2 && exit 2 ;;
+python) python_package ;;
+*) echo "usage: $0 libraries | command | python" >&2 && exit 2 ;;
 esac

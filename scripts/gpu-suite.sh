@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Builds the GPU suite and runs it: the conformance, kernel, transfer, codec and decoder tests over
 # `spill` and `device` memory, then the same under compute-sanitizer. It never allocates managed memory.
-# It also runs the simulator's corpus of kernels, with the headers under CUDA_HOME or /usr/local/cuda.
+# It also runs the simulator's corpus of kernels, with the headers under CUDA_HOME or /usr/local/cuda,
+# and the Python tests, with whichever of CuPy, PyTorch, Numba, Triton, RMM and Dask `python3` has.
 #
 #   scripts/gpu-suite.sh              build and run here
 #   scripts/gpu-suite.sh build DIR    put the test binaries in DIR, for a GPU machine with no Rust
@@ -17,6 +18,7 @@ build() {
             sed -n "s|.*\"executable\":\"\([^\"]*/deps/$suite-[^\"]*\)\".*|\1|p")
         strip -o "$1/$suite" "$binary"
     done
+    scripts/build-module.sh "$1/python"
 }
 
 run() {
@@ -28,6 +30,8 @@ run() {
     "$1/conformance" --ignored for_a_minute --nocapture
     "$1/io" memory:: --quiet # Its other tests install the simulator.
     "$1/decode" --skip damaged_files --quiet
+    PYTHONPATH=$(realpath "$1/python")${PYTHONPATH:+:$PYTHONPATH} PREFETCH_TEST_SECONDS=60 \
+        python3 -m pytest --quiet prefetch-py/tests
     if ! command -v compute-sanitizer >/dev/null; then
         echo "compute-sanitizer is not on the path, so the suite has run without it" >&2
         return

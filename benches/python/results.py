@@ -1,6 +1,7 @@
-"""Read the GPU benchmark's JSON."""
+"""Read the GPU benchmark's JSON, and lay out tables."""
 
 import json
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,11 @@ CONTENDERS = {
     "pytorch": ("PyTorch, streams all", "#e69138", "^"),
     "blocking_lru": ("blocking LRU (cuDF's policy, not cuDF)", "#cc4125", "v"),
 }
+
+
+def table(header: list[str], rows: Iterable[list[str]]) -> str:
+    """Lay out a Markdown table."""
+    return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
 
 
 def contender(size: Json, name: str) -> Json | None:

@@ -10,15 +10,11 @@ import statistics
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from results import CONTENDERS, WORKLOADS, Json, contender, read
+import python_tables
+from results import CONTENDERS, WORKLOADS, Json, contender, read, table
 
 HEADLINE = ("launch", "scan", "q1", "counters", "parquet", "q3", "cholesky", "card")
 EARLY_PASSES = 3
-
-
-def table(header: list[str], rows: Iterable[list[str]]) -> str:
-    """Lay out a Markdown table."""
-    return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
 
 
 def span(values: Iterable[float], digits: int = 2) -> str:
@@ -234,6 +230,7 @@ def headline(reports: dict[str, Json]) -> str:
 
 ALONE = (launch, parquet, stencil, cholesky, card, spill, disk, pread)
 SECTIONS: dict[str, Callable[[Json], str]] = {
+    **python_tables.SECTIONS,
     **dict.fromkeys(WORKLOADS, passes),
     **dict.fromkeys(("q3", "join"), operation),
     **{part.__name__: part for part in ALONE},

@@ -1,0 +1,129 @@
+"""What a worker holds in place of a device array."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any
+
+import numpy as np
+from dask.sizeof import sizeof
+
+from .._array import Array, piece_bytes
+from .._creation import asarray, empty
+from .._decorator import prefetch
+from .._dtypes import DLPACK
+from .._runtime import current
+from .._steps import in_step
+
+# Smaller results, such as those of reductions, stay ordinary arrays.
+LEAST_BYTES = 4096
+
+# Whether what arrives is for the worker to hold, and not for a client in one of its tasks.
+is_for_worker = ContextVar("is_for_worker", default=False)
+
+
+class Stored:
+    """A device array under the worker's budget. No task sees one, and it pickles as the array.
+
+    It starts with ordinary values, on the host or the device, because the event loop that is given
+    them must not wait for room.
+    """
+
+    def __init__(self, values: Any) -> None:
+        self.nbytes: int = values.nbytes
+        self._values, self._lock = values, threading.Lock()
+
+    @property
+    def is_adopted(self) -> bool:
+        """Whether the manager has its values."""
+        return isinstance(self._values, Array)
+
+    def adopt(self) -> Array:
+        """Give its values to the manager, unless that is done. It may wait for room."""
+        with self._lock:
+            if isinstance(self._values, np.ndarray):
+                self._values = asarray(self._values)
+            elif not isinstance(self._values, Array):
+                self._values = _copy_from_cupy(self._values)
+            array: Array = self._values
+        return array
+
+    def numpy(self) -> np.ndarray[Any, Any]:
+        """Copy its values to the host. Spilled ones do not pass through the GPU."""
+        values = self._values
+        return np.asarray(values.get() if hasattr(values, "get") else values)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _arrive, (self.numpy(), current().device.is_simulated)
+
+
+sizeof.register(Stored, lambda stored: stored.nbytes)
+
+
+def _arrive(values: np.ndarray[Any, Any], is_simulated: bool) -> Any:
+    if is_for_worker.get():
+        return Stored(values)
+    if is_simulated:
+        return values
+    import cupy
+
+    return cupy.asarray(values)
+
+
+@prefetch(overwrite="target", to="cupy")
+def store(target: Any, values: Any) -> None:
+    """Copy on CuPy's own stream, so that its memory can be freed with no wait."""
+    target[...] = values
+
+
+def _copy_from_cupy(values: Any) -> Array:
+    array, flat = empty(values.shape, values.dtype), values.ravel()
+    for (part,) in in_step(
+        array.reshape(-1), rows=max(piece_bytes(array) // array.dtype.itemsize, 1)
+    ):
+        store(part, flat[part.start : part.start + len(part)])
+    return array
+
+
+def is_device_array(value: Any) -> bool:
+    """Whether this is an array of CuPy's, or of what stands in for that on the simulator."""
+    module = np if current().device.is_simulated else sys.modules.get("cupy")
+    return module is not None and type(value) is module.ndarray and value.dtype in DLPACK
+
+
+def map_leaves(convert: Callable[[Any], Any], value: Any) -> Any:
+    """Convert what is in plain lists, tuples and dicts, which are copied only if that changes."""
+    if type(value) not in (list, tuple, dict):
+        return convert(value)
+    items = value.values() if type(value) is dict else value
+    converted = [map_leaves(convert, item) for item in items]
+    if all(new is old for new, old in zip(converted, items, strict=True)):
+        return value
+    return (
+        dict(zip(value, converted, strict=True)) if type(value) is dict else type(value)(converted)
+    )
+
+
+def stored_in(value: Any) -> list[Stored]:
+    """List the stored arrays of a result."""
+    found: list[Stored] = []
+
+    def note(leaf: Any) -> Any:
+        if type(leaf) is Stored:
+            found.append(leaf)
+        return leaf
+
+    map_leaves(note, value)
+    return found
+
+
+def to_stored(value: Any) -> Any:
+    """Put a `Stored` in place of each device array of a result that is worth it."""
+
+    def convert(leaf: Any) -> Any:
+        return Stored(leaf) if is_device_array(leaf) and leaf.nbytes >= LEAST_BYTES else leaf
+
+    return map_leaves(convert, value)
