@@ -6,33 +6,36 @@ from pathlib import Path
 from matplotlib import pyplot
 from results import CONTENDERS, PLOTTED, WORKLOADS, Json, contender, read
 
+SHOWN = ("auto", "keep_most", "pytorch")
+
 
 def plot(reports: dict[str, Json], path: Path) -> None:
-    """Draw each workload's later passes, as multiples of the floor."""
+    """Draw the time of each workload's later passes against the size of its data."""
     figure, panels = pyplot.subplots(
-        1, len(reports), figsize=(3 * len(reports) + 1, 4.2), sharey=True, squeeze=False
+        1, len(reports), figsize=(3.4 * len(reports) + 0.6, 3.8), squeeze=False
     )
-    lines = {}
     for panel, (workload, report) in zip(panels[0], reports.items(), strict=True):
-        for name, (label, colour, marker) in reversed(CONTENDERS.items()):
-            points = [
-                (position, entry["later_seconds"] / size["floor_seconds"])
-                for position, size in enumerate(report["sizes"])
-                if (entry := contender(size, name))
-            ]
-            if points:
+        sizes = report["sizes"]
+        for place, name in enumerate(SHOWN):
+            label, colour, marker = CONTENDERS[name]
+            found = [(size["ratio"], contender(size, name)) for size in sizes]
+            if points := [(ratio, it["later_seconds"] * 1e3) for ratio, it in found if it]:
                 xs, ys = zip(*points, strict=True)
-                (lines[label],) = panel.plot(xs, ys, color=colour, marker=marker, markersize=4)
-        panel.axhline(1, color="black", linewidth=0.6)
-        panel.set_xticks(range(len(report["sizes"])), [s["ratio"] for s in report["sizes"]])
-        panel.set(title=WORKLOADS[workload], xlabel="data / budget", yscale="log")
-        ticks = [0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50]
-        panel.set_yticks(ticks, [f"{tick:g}" for tick in ticks])
-    panels[0][0].set_ylabel("time per pass / floor")
-    figure.suptitle(next(iter(reports.values()))["device"])
-    labels = [label for label, _, _ in CONTENDERS.values() if label in lines]
-    figure.legend([lines[label] for label in labels], labels, loc="lower center", ncols=3)
-    figure.tight_layout(rect=(0, 0.13, 1, 1))
+                style = {"color": colour, "marker": marker, "markersize": 5 + 2 * min(place, 1)}
+                panel.plot(xs, ys, label=label, zorder=5 - place, **style)
+        ratios = [size["ratio"] for size in sizes]
+        floors = [size["floor_seconds"] * 1e3 for size in sizes]
+        panel.plot(ratios, floors, "k--", linewidth=0.8, label="the link's floor, uncompressed")
+
+        shrinks = max(size["compression_ratio"] or 1 for size in sizes)
+        kind = f"compresses {shrinks:.1f} times" if shrinks > 1 else "does not compress"
+        panel.set(title=f"{WORKLOADS[workload]}\n{kind}", xlabel="data / budget", xscale="log")
+        panel.set_xticks(ratios, [f"{ratio:g}" for ratio in ratios])
+        panel.minorticks_off()
+        panel.set_ylim(bottom=0)
+    panels[0][0].set_ylabel("milliseconds a pass")
+    figure.legend(*panels[0][0].get_legend_handles_labels(), loc="lower center", ncols=4)
+    figure.tight_layout(rect=(0, 0.08, 1, 1))
     figure.savefig(path, dpi=110, metadata={"Software": None})
 
 

@@ -1,7 +1,9 @@
 //! Users' mistakes and the driver's failures are reported, and lose nothing.
 
 use cudarc::driver::sys::{CUresult, CUstreamCaptureMode};
-use prefetch_core::{Column, Compression, ManagerBuilder, Memory, Result, Tier, prefetch};
+use prefetch_core::{
+    Column, Compression, ManagerBuilder, Memory, Pointers, Result, Tier, prefetch,
+};
 use prefetch_sim::FaultKind;
 
 use crate::rig::{Change, Rig, assert_fails, count_from, grid, lenient, plus, with_tiers};
@@ -56,9 +58,13 @@ fn workload(rig: &Rig, failures: &mut u32, cause: &str) -> Result<()> {
     let zeros = || Column::zeros(&rig.manager, &rig.stream, SHORT);
     let mut sums = [twice(failures, cause, zeros)?, twice(failures, cause, zeros)?];
     let mut expected = [vec![0; SHORT], vec![0; SHORT]];
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, bytemuck::cast_slice(&count_from(1, SHORT))).unwrap();
+    file.as_file().set_modified(std::time::UNIX_EPOCH).unwrap();
     let terms = (0..3).map(|first| {
-        twice(failures, cause, || {
-            Column::from_slice(&rig.manager, &rig.stream, &count_from(first, SHORT))
+        twice(failures, cause, || match first {
+            1 => Column::from_file(&rig.manager, &rig.stream, &file, 0, SHORT),
+            _ => Column::from_slice(&rig.manager, &rig.stream, &count_from(first, SHORT)),
         })
     });
     let terms = terms.collect::<Result<Vec<_>>>()?;
@@ -74,6 +80,13 @@ fn workload(rig: &Rig, failures: &mut u32, cause: &str) -> Result<()> {
         // The other has just been evicted, so this waits for its write-back.
         assert!(twice(failures, cause, || sums[1 - sum].to_vec(&rig.stream))? == expected[1 - sum]);
     }
+    let mut dying =
+        twice(failures, cause, || Column::from_slice(&rig.manager, &rig.stream, &[3; SHORT]))?;
+    twice(failures, cause, || rig.add(&rig.stream, sums[0].view_mut(), dying.last_use()))?;
+    expected[0] = plus(&expected[0], &[3; SHORT]);
+    twice(failures, cause, || {
+        Pointers::from_iter([&terms[1]]).data_prefetch(&rig.stream).map(drop)
+    })?;
     let (mut originals, change) = ([0, 1, 2].map(|it| count_from(it, SHORT)), Change::flip(5, 1));
     twice(failures, cause, || rig.tamper(&rig.stream, terms[0].view(), change))?;
     change.apply(&mut originals[0]);

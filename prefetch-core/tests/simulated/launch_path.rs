@@ -94,8 +94,8 @@ fn under_a_plan_launches_on_random_views_leave_the_heap_flat() -> Result<()> {
         rig.context.synchronize()?;
         Ok(HEAP_BYTES.get())
     };
-    // By then the planner remembers as many windows as it ever will.
-    let (before, after) = (heap_after(8000)?, heap_after(4000)?);
+    // By then the planner remembers as many windows and launches as it ever will.
+    let (before, after) = (heap_after(17_000)?, heap_after(4000)?);
     assert!(after - before < 4000 * 80, "it grew by {} bytes", after - before);
     Ok(())
 }

@@ -13,7 +13,7 @@ const GRANULE: usize = 4;
 
 #[test]
 fn no_byte_is_wrong_and_nothing_leaks() {
-    let mut decompressed_bytes = 0;
+    let (mut decompressed_bytes, mut steps_under_a_choice) = (0, 0);
     for seed in 0..600 {
         // Shown only when the test fails, where the last line names the run.
         println!("seed {seed}");
@@ -29,6 +29,7 @@ fn no_byte_is_wrong_and_nothing_leaks() {
             holds: Vec::new(),
             plans: Vec::new(),
             script: VecDeque::new(),
+            is_steady: seed % 7 < 2,
             latest_value: 0,
             undeclared: BTreeSet::new(),
             discarded: BTreeSet::new(),
@@ -37,11 +38,13 @@ fn no_byte_is_wrong_and_nothing_leaks() {
             // A move that fails may end a call early, but must leave everything consistent.
             let _: Result<(), Fault> = model.step();
             assert_eq!(model.planner.device_bytes(), model.memory.device_bytes());
+            steps_under_a_choice += usize::from(model.planner.review.is_in_force());
         }
         decompressed_bytes += model.planner.traffic().decompressed_bytes;
         model.finish();
     }
     assert!(decompressed_bytes > 600 * BUDGET as u64, "{decompressed_bytes}");
+    assert!(steps_under_a_choice > 1000, "{steps_under_a_choice}");
 }
 
 struct Model {
@@ -55,6 +58,8 @@ struct Model {
     plans: Vec<PlanId>,
     /// Launches that are repeated in turn, so that there is something to learn and to declare.
     script: VecDeque<Vec<Use>>,
+    /// Whether it does little else, so that its loop is reviewed.
+    is_steady: bool,
     latest_value: Cell,
     /// The bytes that were written through a read, which other holds see only after a merge.
     undeclared: BTreeSet<(BufferId, usize)>,
@@ -69,7 +74,7 @@ impl Model {
         }
         self.write_through_a_read()?;
         let uses: Vec<_> = (0..self.rng.usize(1..=3)).map(|_| self.any_use()).collect();
-        match self.rng.u8(..100) {
+        match if self.is_steady && self.rng.u8(..10) > 0 { 0 } else { self.rng.u8(..100) } {
             0..50 if self.script.len() >= 6 => {
                 self.script.rotate_left(1);
                 self.launch(self.script[0].clone())?;
