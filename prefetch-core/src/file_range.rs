@@ -47,11 +47,7 @@ impl FileRange {
     pub fn open(path: &Path, offset: u64, len: usize) -> Result<Self> {
         let open = || {
             let path = path.canonicalize()?;
-            // Opening a pipe would wait for its writer.
-            if !path.metadata()?.is_file() {
-                return Err(io::Error::new(ErrorKind::InvalidInput, "it is not a regular file"));
-            }
-            let version = Version::of(&File::open(&path)?.metadata()?)?;
+            let version = Version::of(&open_regular(&path)?.metadata()?)?;
             if offset.checked_add(len as u64).is_none_or(|end| end > version.len) {
                 let size = version.len;
                 let cause = format!("it has {size} bytes, too few for {len} from offset {offset}");
@@ -81,16 +77,25 @@ impl FileRange {
     /// Fills `target` with its bytes from `start` on, as they were when it was opened.
     pub fn read(&self, start: usize, target: &mut [u8]) -> Result<()> {
         let mut read = || {
-            let mut file = File::open(&*self.path)?;
+            let mut file = open_regular(&self.path)?;
             file.seek(SeekFrom::Start(self.offset + start as u64))?;
             let outcome = file.read_exact(target);
             // Asked afterwards, so that a write during the read shows too.
             if Version::of(&file.metadata()?)? != self.version {
-                let cause = "it has changed since a column was made of it; make the column again";
+                let cause = "it has changed since a column was made of it, in its bytes, times, owner, \
+                             mode or links; make the column again";
                 return Err(io::Error::new(ErrorKind::InvalidData, cause));
             }
             outcome
         };
         read().map_err(|cause| Error::File { path: self.path.to_path_buf(), cause })
     }
+}
+
+/// Opening a pipe would wait for its writer.
+fn open_regular(path: &Path) -> io::Result<File> {
+    if !path.metadata()?.is_file() {
+        return Err(io::Error::new(ErrorKind::InvalidInput, "it is not a regular file"));
+    }
+    File::open(path)
 }

@@ -13,11 +13,18 @@ pub struct Label {
     pub bytes: usize,
     name: RwLock<Option<Box<str>>>,
     element: RwLock<Element>,
+    /// Locked for reading while the host reads the buffer.
+    pub host_reads: RwLock<()>,
 }
 
 impl Label {
     pub fn new(bytes: usize) -> Self {
-        Self { bytes, name: RwLock::new(None), element: RwLock::default() }
+        Self {
+            bytes,
+            name: RwLock::new(None),
+            element: RwLock::default(),
+            host_reads: RwLock::default(),
+        }
     }
 
     /// How to cut it into values, which decides only how well it compresses.

@@ -126,7 +126,8 @@ impl<T: Element> Column<T> {
     ///
     /// # Errors
     /// [`Error::File`] if the file cannot be read, or is too short. Any later call that has to read it
-    /// gives that too, if the file has been changed, replaced or removed.
+    /// gives that too, if the file has been changed, replaced or removed. On Unix, `chmod` and `ln` count
+    /// as changes, since only the time that they also set shows every write.
     ///
     /// # Examples
     /// ```

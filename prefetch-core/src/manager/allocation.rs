@@ -59,7 +59,7 @@ impl Allocation {
             Contents::Copy(_) | Contents::Spilled(_)
                 if properties.starts_on_host(bytes)
                     || properties.has_pages()
-                        && !has_room
+                        && (!has_room || matches!(contents, Contents::Spilled(_)))
                         && state.unlocked(|| properties.check_saveable(bytes).is_ok()) =>
             {
                 first_contents::on_host(&mut state, &[(new.id, contents)])?
@@ -173,6 +173,7 @@ impl Allocation {
         if span.len() == 0 {
             return Ok(());
         }
+        let _reading = self.label.host_reads.read();
         let at = |piece: Span| target.wrapping_add(piece.start - span.start);
         let mut state = self.manager.lock();
         let pieces = state.retry(|planner, backend| {

@@ -20,6 +20,8 @@ pub(super) struct Call<'a> {
     pub pins: PerUse<Pin>,
     /// The bytes of which its work is the last use.
     pub dead: &'a [Use],
+    /// Whether its pins outlast it, as a guard's do.
+    pub is_held: bool,
     /// What its stream has to wait for.
     waits: Result<Waits, DriverError>,
 }
@@ -29,7 +31,17 @@ impl<'a> Call<'a> {
     pub fn new(manager: &'a Manager, site: Site, key: Key, stream: StreamRef<'a>) -> Result<Self> {
         manager.enter(site, stream.get())?;
         let (stream_key, waits) = (stream.key()?, Ok(Waits::default()));
-        Ok(Self { manager, site, key, stream, stream_key, pins: PerUse::new(), dead: &[], waits })
+        Ok(Self {
+            manager,
+            site,
+            key,
+            stream,
+            stream_key,
+            pins: PerUse::new(),
+            dead: &[],
+            is_held: false,
+            waits,
+        })
     }
 
     /// Runs `work`, which queues something that makes `uses`, with all of them in place.
@@ -90,10 +102,14 @@ impl<'a> Call<'a> {
             recorder.launch(self.site, uses, self.stream.get(), !shared.switch.has(key));
         }
         let (mut state, mut claim) = (self.manager.lock(), None);
-        // Where the driver pages by itself, what does not fit is left to fault.
-        let is_paged = shared.properties.moves_are_hints();
-        let clipped = is_paged.then(|| state.planner.clip_to_budget(uses)).flatten();
-        let held = clipped.as_deref().unwrap_or(uses);
+        // Where the driver pages by itself, what does not fit is left to fault. A guard leaves half
+        // of the room to the launches that run meanwhile.
+        let (is_paged, divisor) =
+            (shared.properties.moves_are_hints(), 1 + usize::from(self.is_held));
+        let clipped = is_paged.then(|| state.planner.clip_to_budget(uses, divisor)).flatten();
+        let fitting = clipped.iter().flatten().copied().filter(|used| used.span.len() > 0);
+        let fitting: PerUse<_> = fitting.collect();
+        let held = if clipped.is_some() { &fitting } else { uses };
         let blocks = Wait::new(self.site, None)
             .run(&mut state, |planner, backend| planner.resume(&mut claim, held, backend));
         if let Some(claim) = claim {
@@ -105,7 +121,17 @@ impl<'a> Call<'a> {
             shared.take_traced_launch();
             state.with_columns(error, uses)
         })?;
-        self.take_pins(&mut state, held.iter().copied().zip(blocks));
+        let Some(clipped) = clipped else {
+            self.take_pins(&mut state, uses.iter().copied().zip(blocks));
+            return Ok(state);
+        };
+        let mut blocks = blocks.into_iter();
+        let mut block_of = |part: Use| match part.span.len() {
+            0 => state.planner.whole_block(part.buffer),
+            _ => blocks.next().expect("each part has a block"),
+        };
+        let parts: PerUse<_> = clipped.into_iter().map(|part| (part, block_of(part))).collect();
+        self.take_pins(&mut state, parts);
         self.pins.iter_mut().zip(uses).for_each(|(pin, &used)| pin.used = used);
         Ok(state)
     }
@@ -149,7 +175,7 @@ impl<'a> Call<'a> {
         state.end_batch(self.site, self.key)?;
         let (shared, mut prefetch) = (state.shared, Deferred::NOTHING);
         if shared.properties.moves_are_hints() && shared.switch.has(self.key) {
-            let uses: PerUse<_> = self.pins.iter().map(Pin::held).collect();
+            let uses: PerUse<_> = self.pins.iter().filter_map(Pin::held).collect();
             if self.key != Key::Allocate {
                 shared.audit.note_prefetch(&uses);
             }

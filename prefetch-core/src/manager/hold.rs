@@ -91,6 +91,7 @@ impl Hold {
                 return Self::take_for(caller, manager, uses, counts, manager.own_stream()?);
             }
         };
+        call.is_held = true;
         let mut state = call.acquire(uses)?;
         if caller.follows_readers
             && let Err(error) = call.follow_readers(&mut state)
@@ -171,6 +172,11 @@ impl Hold {
             return Ok(0);
         }
         let whole = buffer.using((0..buffer.bytes()).into(), Access::Write);
+        let (needed, budget) = (buffer.bytes(), manager.budget());
+        if needed > budget {
+            let columns = buffer.label().part(needed);
+            return Err(Error::OverBudget { site: "expose", needed, budget, columns });
+        }
         let shared = manager.lock().backend.share_address(whole.buffer);
         shared.run()?;
         let hold = Self::take(manager, &[whole], &[1], stream)?.remove(0);

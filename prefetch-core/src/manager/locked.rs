@@ -113,12 +113,16 @@ impl<'a> Locked<'a> {
         self.run(hints)
     }
 
-    /// Drops bytes whose values are dead, and which the caller has to itself.
+    /// Drops bytes whose values are dead. A view for a last use can be copied, so others may still be
+    /// reading them, and they are then left alone.
     pub fn discard(&mut self, dead: &[Use]) -> Result<()> {
         for &used in dead {
+            let Some(buffer) = self.buffers.get(used.buffer) else { continue };
+            let is_being_read = buffer.label.host_reads.is_locked();
             let (planner, backend) = self.parts();
             // Its only moves are releases, which cannot fail.
-            if backend.is_address_shared(used.buffer)
+            if is_being_read
+                || backend.is_address_shared(used.buffer)
                 || matches!(planner.discard(used, backend), Ok(false))
             {
                 continue;

@@ -23,9 +23,10 @@ impl Pin {
         Self { used, block, base, held_end: used.span.end }
     }
 
-    /// The part that the planner knows of.
-    pub(super) fn held(&self) -> Use {
-        Use { span: (self.used.span.start..self.held_end).into(), ..self.used }
+    /// The part that the planner knows of, if any.
+    pub(super) fn held(&self) -> Option<Use> {
+        let held = self.used.span.start..self.held_end;
+        (!held.is_empty()).then(|| Use { span: held.into(), ..self.used })
     }
 
     /// The address of the buffer's byte `offset`, which is valid only within the use.

@@ -70,8 +70,10 @@ impl State {
     /// Notes that the pins that are for writing have been written.
     pub(super) fn commit(&mut self, pins: &[Pin]) {
         for pin in pins {
-            released(self.planner.commit(pin.held(), pin.block, &mut *self.backend));
-            if pin.held() != pin.used {
+            if let Some(held) = pin.held() {
+                released(self.planner.commit(held, pin.block, &mut *self.backend));
+            }
+            if pin.held() != Some(pin.used) {
                 self.planner.define(pin.used);
             }
         }
@@ -90,7 +92,9 @@ impl State {
             self.note(pins, fence);
         }
         for pin in pins {
-            released(self.planner.unpin(pin.held(), pin.block, &mut *self.backend));
+            if let Some(held) = pin.held() {
+                released(self.planner.unpin(held, pin.block, &mut *self.backend));
+            }
         }
         if let Some(fence) = fence.filter(|_| self.planner.is_oversubscribed()) {
             // An eviction can then wait for this work alone, and not for all that follows it. A

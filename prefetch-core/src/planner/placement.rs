@@ -20,6 +20,10 @@ impl Planner {
         announce: impl FnOnce(&mut dyn Ranking, &[BlockId]),
     ) -> Result<PerUse<BlockId>, Refusal<E>> {
         uses.iter().for_each(|used| self.set_live(used.buffer, true));
+        // A choice gives each view a window of its own, which can take more room than their buffer.
+        if self.review.is_in_force() && self.place::<E>(uses).is_err() {
+            self.withdraw_choice();
+        }
         let blocks: PerUse<_> = match uses.iter().map(|&used| self.holder(used)).collect() {
             Some(holders) if !self.review.is_in_force() => holders,
             _ => self.place(uses)?.into_iter().map(|place| self.block_at(place)).collect(),
@@ -92,17 +96,18 @@ impl Planner {
         Ok(blocks.iter().try_for_each(|&block| self.occupy(block, mover))?)
     }
 
-    /// If uses are too large for the budget together, the start of each, in proportion to what fits.
-    pub fn clip_to_budget(&self, uses: &[Use]) -> Option<PerUse<Use>> {
+    /// If uses are too large for the budget together, the start of each, in proportion to what fits the
+    /// unpinned room over `divisor`. That may be nothing.
+    pub fn clip_to_budget(&self, uses: &[Use], divisor: usize) -> Option<PerUse<Use>> {
         let total = uses.iter().map(|used| used.span.len()).fold(0, usize::saturating_add);
         let padding = 2 * self.granule * uses.len();
         let smallest = || merge(uses).into_iter().map(|place| self.window(place));
         if total.saturating_add(padding) <= self.budget || self.size_of(smallest()) <= self.budget {
             return None;
         }
-        let room = self.unpinned_room().saturating_sub(padding);
+        let room = (self.unpinned_room() / divisor).saturating_sub(padding);
         let clip = |&used: &Use| {
-            let len = Span::from(0..total).share_of(room, used.span).clamp(1, used.span.len());
+            let len = Span::from(0..total).share_of(room, used.span).min(used.span.len());
             Use { span: Span { end: used.span.start + len, ..used.span }, ..used }
         };
         Some(uses.iter().map(clip).collect())

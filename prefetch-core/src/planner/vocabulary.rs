@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use rangemap::RangeMap;
 use smallvec::SmallVec;
 
 slotmap::new_key_type! {
@@ -55,6 +56,13 @@ impl Span {
     /// What falls to `part` of `bytes` that are spread evenly over this span.
     pub fn share_of(self, bytes: usize, part: Self) -> usize {
         (bytes as u128 * part.len() as u128 / self.len() as u128) as usize
+    }
+
+    /// Removes from a map the parts of this span that have `value`.
+    pub(super) fn remove_from<V: Clone + Eq>(self, map: &mut RangeMap<usize, V>, value: &V) {
+        let found = map.overlapping(self.range()).filter(|&(_, it)| it == value);
+        let parts: PerUse<_> = found.map(|(range, _)| self.clip(range)).collect();
+        parts.into_iter().for_each(|part| map.remove(part.range()));
     }
 
     /// The smallest span that contains both.

@@ -123,6 +123,18 @@ fn a_file_that_has_changed_is_an_error() {
 }
 
 #[test]
+fn a_discarded_column_no_longer_needs_its_file() {
+    tiered(2, 64, |rig| {
+        let mut column = backed(rig, &file_of(&count_from(0, ROWS)), 0)?;
+        rig.manager.discard(&mut column)?;
+        rig.fill(&rig.stream, column.slice_mut(5..9).overwrite(), 1)?;
+        rig.spill_all()?;
+        assert_eq!(column.slice(5..9).to_vec(&rig.stream)?, [1, 2, 3, 4]);
+        Ok(())
+    });
+}
+
+#[test]
 fn a_range_that_the_file_lacks_is_refused() {
     let file = file_of(&count_from(0, ROWS));
     on_each_memory(BYTES, |rig| {

@@ -94,14 +94,22 @@ impl Loop {
     }
 
     /// The least that a pass loads if some views stay, and each launch loads the others that it takes.
+    /// Those that overlap in one launch are one view, since a kernel may write through either.
     fn best_fixed_choice(&self) -> usize {
-        let mut views = self.pass.concat();
+        let join = |views: &Vec<View>| match views[..] {
+            [a, b] if a.0 == b.0 && a.1 < b.2 && b.1 < a.2 => {
+                vec![(a.0, a.1.min(b.1), a.2.max(b.2))]
+            }
+            _ => views.clone(),
+        };
+        let pass = Vec::from_iter(self.pass.iter().map(join));
+        let mut views = pass.concat();
         views.sort_unstable();
         views.dedup();
         let loads = |choice: u32| {
             let is_kept = |view: &&View| choice >> views.binary_search(view).unwrap() & 1 == 1;
             let room = self.budget.checked_sub(covered(views.iter().filter(is_kept)))?;
-            let streamed = self.pass.iter().map(|it| covered(it.iter().filter(|it| !is_kept(it))));
+            let streamed = pass.iter().map(|it| covered(it.iter().filter(|it| !is_kept(it))));
             streamed.map(|bytes| (bytes <= room).then_some(bytes)).sum::<Option<usize>>()
         };
         (0..1 << views.len()).filter_map(loads).min().unwrap()

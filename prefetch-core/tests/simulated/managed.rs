@@ -176,3 +176,23 @@ fn a_launch_of_more_than_the_budget_prefetches_what_fits_and_faults_the_rest() -
     rig.finish();
     Ok(())
 }
+
+#[test]
+fn a_guard_of_more_than_the_budget_leaves_room_for_launches_and_so_do_many_columns() -> Result<()> {
+    let rig = crate::roomy(Memory::Managed, |builder| builder.budget(BYTES));
+    let zeros = |rows| Column::<u32>::zeros(&rig.manager, &rig.stream, rows);
+    let (mut large, mut small) = (zeros(2 * ROWS)?, zeros(ROWS / 4)?);
+    assert_fails(large.expose(&rig.stream), &["`expose` needs 128.0 KiB"]);
+    let guard = large.data_prefetch(&rig.stream)?;
+    rig.fill(&rig.stream, small.view_mut(), 1)?;
+    drop(guard);
+
+    let mut many = (0..40).map(|_| zeros(1)).collect::<Result<Vec<_>>>()?;
+    let guards =
+        prefetch_core::DataPrefetch::data_prefetch(Vec::from_iter(&mut many), &rig.stream)?;
+    guards.into_iter().try_for_each(|mut guard| rig.stream.memcpy_htod(&[7], &mut guard))?;
+    assert_eq!((many[39].to_vec(&rig.stream)?, small.to_vec(&rig.stream)?[9]), (vec![7], 10));
+    drop((large, small, many));
+    rig.finish();
+    Ok(())
+}

@@ -83,6 +83,10 @@ impl<R: Ranking> Ranking for Deferred<R> {
         self.caught_up().resize(bytes);
     }
 
+    fn lru_bytes(&mut self) -> Option<u64> {
+        self.caught_up().lru_bytes()
+    }
+
     fn victim(&mut self) -> Option<Forecast> {
         self.caught_up().victim()
     }

@@ -93,6 +93,11 @@ pub trait Ranking: Send {
         true
     }
 
+    /// What LRU would have loaded so far, if the policy keeps track.
+    fn lru_bytes(&mut self) -> Option<u64> {
+        None
+    }
+
     /// The time of the latest launch.
     fn now(&self) -> u64;
 

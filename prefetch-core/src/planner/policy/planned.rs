@@ -179,6 +179,10 @@ impl<R: Ranking> Ranking for Planned<R> {
         self.fallback.resize(bytes);
     }
 
+    fn lru_bytes(&mut self) -> Option<u64> {
+        self.fallback.lru_bytes()
+    }
+
     fn now(&self) -> u64 {
         if self.has_plans() { self.now } else { self.fallback.now() + UNDECLARED }
     }

@@ -33,8 +33,9 @@ pub struct History {
 
 struct Launch {
     uses: usize,
-    /// The counts of loaded bytes and of new ones, once it had its data.
+    /// The counts of bytes once it had its data: loaded, loaded by LRU, and new.
     loaded: u64,
+    by_lru: u64,
     new_bytes: u64,
 }
 
@@ -52,11 +53,18 @@ pub struct Passes {
     pub count: u64,
     pub launches: Vec<Vec<Use>>,
     pub loaded: u64,
+    pub by_lru: u64,
 }
 
 impl History {
-    /// Notes a launch. If it is time for a review, returns two equally long runs of passes that end here.
-    pub fn note(&mut self, uses: &[Use], loaded: u64) -> Option<[Passes; 2]> {
+    /// Notes a launch. If it is time for a review, returns the passes that end here, after as many
+    /// launches as came before them.
+    pub fn note(
+        &mut self,
+        uses: &[Use],
+        loaded: u64,
+        by_lru: u64,
+    ) -> Option<(Vec<Vec<Use>>, Passes)> {
         self.now += 1;
         for used in uses {
             let used_at = self.used_at.entry(used.buffer)?.or_default();
@@ -72,9 +80,14 @@ impl History {
             used_at.insert(used.span.range(), self.now);
         }
         self.uses.extend(uses);
-        self.launches.push_back(Launch { uses: uses.len(), loaded, new_bytes: self.new_bytes });
+        self.launches.push_back(Launch {
+            uses: uses.len(),
+            loaded,
+            by_lru,
+            new_bytes: self.new_bytes,
+        });
         while self.uses.len().max(self.launches.len()) > MOST_USES {
-            self.uses.drain(..self.launches.pop_front()?.uses);
+            self.forget_oldest();
         }
         let length = self.longest_gaps[0].max(self.longest_gaps[1]);
         // A loop whose pass has only just shown may have been running for two.
@@ -102,7 +115,17 @@ impl History {
         self.used_at.remove(buffer);
     }
 
-    fn end_pass(&mut self, length: usize) -> Option<[Passes; 2]> {
+    fn forget_oldest(&mut self) {
+        let Some(launch) = self.launches.pop_front() else { return };
+        let then = self.now - self.launches.len();
+        for used in self.uses.drain(..launch.uses) {
+            if let Some(used_at) = self.used_at.get_mut(used.buffer) {
+                used.span.remove_from(used_at, &then);
+            }
+        }
+    }
+
+    fn end_pass(&mut self, length: usize) -> Option<(Vec<Vec<Use>>, Passes)> {
         let fitting = self.launches.len().checked_div(2 * length).filter(|&passes| passes > 0)?;
         let loaded = self.count_in(length, |it| it.loaded);
         let Phase { length: usual, loaded: most, .. } = self.phase;
@@ -120,8 +143,9 @@ impl History {
         let count = passes.div_ceil(2).min(fitting).min(MOST_PASSES);
         let mut launches = self.latest(2 * count * length);
         let later = launches.split_off(count * length);
-        let passes = |launches, loaded| Passes { count: count as u64, launches, loaded };
-        Some([passes(launches, 0), passes(later, self.count_in(count * length, |it| it.loaded))])
+        let loaded = self.count_in(count * length, |it| it.loaded);
+        let by_lru = self.count_in(count * length, |it| it.by_lru);
+        Some((launches, Passes { count: count as u64, launches: later, loaded, by_lru }))
     }
 
     /// What the latest so many launches have added to a count. There are more than that.

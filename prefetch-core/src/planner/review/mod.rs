@@ -21,6 +21,9 @@ use super::{BlockId, BufferId, Planner, Span, Use};
 const WORTHWHILE_FIFTHS: u64 = 6;
 /// A loop is expected to run for as many passes as it has, and for at least this many.
 const LEAST_HORIZON: u64 = 16;
+/// A policy that does worse than LRU takes this many passes to fall back on it. So a choice that is made
+/// earlier has to keep up with LRU too.
+const EARLY_PASSES: u64 = 4;
 
 #[derive(Default)]
 pub(super) struct Review {
@@ -30,6 +33,7 @@ pub(super) struct Review {
 
 struct InForce {
     choice: Choice,
+    is_early: bool,
     /// The loads that are tolerated for each launch, and the most of that which is saved up.
     rate: u64,
     savings: u64,
@@ -54,7 +58,17 @@ impl Review {
     }
 }
 
+fn tolerated(promised: u64) -> u64 {
+    (promised / 5).saturating_mul(WORTHWHILE_FIFTHS)
+}
+
 impl InForce {
+    /// Notes that it would load so many bytes in these passes.
+    fn promise(&mut self, bytes: u64, passes: &Passes) {
+        self.rate = tolerated(bytes).div_ceil(passes.launches.len() as u64);
+        self.savings = (tolerated(bytes) / passes.count).saturating_mul(2);
+    }
+
     /// Notes a launch. Returns whether the choice is still keeping its promise.
     fn charge(&mut self, loaded: u64) -> bool {
         let spent = loaded - std::mem::replace(&mut self.loaded, loaded);
@@ -76,9 +90,9 @@ impl Planner {
             self.withdraw_choice();
         }
         blocks.iter().for_each(|&id| self.protect_if_chosen(id));
-        let places = self.joined(uses);
+        let (places, by_lru) = (self.joined(uses), self.ranking.lru_bytes().unwrap_or(0));
         // Hints override the policy, and so this too.
-        if let Some([earlier, later]) = self.review.history.note(&places, loaded)
+        if let Some((earlier, later)) = self.review.history.note(&places, loaded, by_lru)
             && !self.advised.has_hints()
         {
             self.consider(&earlier, &later);
@@ -92,7 +106,7 @@ impl Planner {
         }
     }
 
-    fn consider(&mut self, earlier: &Passes, later: &Passes) {
+    fn consider(&mut self, earlier: &[Vec<Use>], later: &Passes) {
         let (room, granule) = (self.target(), self.granule);
         // What a choice in force has loaded may include the cost of taking it up.
         let current = self
@@ -101,11 +115,19 @@ impl Planner {
             .as_ref()
             .and_then(|it| it.choice.loads(&later.launches, room, granule));
         let loaded = current.unwrap_or(u64::MAX).min(later.loaded);
-        if self.are_alike(later) {
+        let is_early = self.review.history.passes() < EARLY_PASSES;
+        let trails_lru =
+            self.ranking.lru_bytes().map(|_| later.by_lru.saturating_add(later.by_lru / 8));
+        let trails_lru = |bytes: u64| trails_lru.is_some_and(|most| bytes > most);
+        let was_early = self.review.in_force.as_ref().is_some_and(|it| it.is_early);
+        if self.are_alike(later) || (was_early && current.is_none_or(trails_lru)) {
             return self.withdraw_choice();
         }
+        if let Some((in_force, current)) = self.review.in_force.as_mut().zip(current) {
+            in_force.promise(current, later);
+        }
         let is_alive = |buffer| self.buffers.contains_key(buffer);
-        let Some(choice) = Choice::best(&earlier.launches, room, granule, is_alive) else { return };
+        let Some(choice) = Choice::best(earlier, room, granule, is_alive) else { return };
         let Some(promised) = choice.loads(&later.launches, room, granule) else { return };
         let is_in_place = |(buffer, span)| {
             self.find((buffer, span)).is_some_and(|block| self.blocks[block].resident)
@@ -113,18 +135,20 @@ impl Planner {
         let moved = choice.ranges().filter(|&range| !is_in_place(range));
         let switching: u64 = moved.map(|(_, span)| span.len() as u64).fold(0, u64::saturating_add);
 
-        let tolerated = (promised / 5).saturating_mul(WORTHWHILE_FIFTHS);
         let gain = loaded.saturating_sub(promised) / later.count;
         let horizon = self.review.history.passes().max(LEAST_HORIZON);
-        if loaded <= tolerated || gain.saturating_mul(horizon) < switching {
+        let is_worthwhile =
+            loaded > tolerated(promised) && gain.saturating_mul(horizon) >= switching;
+        if !is_worthwhile || (is_early && trails_lru(promised)) {
             return;
         }
         self.advised.chosen().into_iter().for_each(|id| self.advise(id, None));
-        let rate = tolerated.div_ceil(later.launches.len() as u64);
-        let savings = (tolerated / later.count).saturating_mul(2);
-        let (credit, loaded) = (savings.saturating_add(switching), self.traffic.to_device_bytes);
         let blocks: Vec<_> = choice.ranges().filter_map(|range| self.find(range)).collect();
-        self.review.in_force = Some(InForce { choice, rate, savings, credit, loaded });
+        let loaded = self.traffic.to_device_bytes;
+        let mut in_force = InForce { choice, is_early, rate: 0, savings: 0, credit: 0, loaded };
+        in_force.promise(promised, later);
+        in_force.credit = in_force.savings.saturating_add(switching);
+        self.review.in_force = Some(in_force);
         blocks.into_iter().for_each(|id| self.protect_if_chosen(id));
     }
 

@@ -158,3 +158,16 @@ fn discarded_contents_are_neither_written_back_nor_loaded() {
         assert_eq!((rig.loaded(), rig.written_back()), (0, 0));
     }
 }
+
+#[test]
+fn a_choice_gives_way_to_a_launch_that_needs_its_views_in_one_block() {
+    let mut rig = Rig::new(40 * MIB, Policy::Auto);
+    let (buffers, small) = ([2, 35, 4].map(|it| rig.on_host(it * MIB)), rig.on_host(8 * MIB));
+    for buffer in buffers.repeat(10) {
+        rig.launch(&[rig.reading(buffer)]);
+    }
+    assert!(rig.planner.review.is_in_force());
+    let view = |at: usize| Use { span: (32 * at..32 * at + 16).into(), ..rig.reading(small) };
+    let views = Vec::from_iter((0..6 * MIB / 32).map(view));
+    assert!(rig.launch(&views) <= 8 * MIB);
+}

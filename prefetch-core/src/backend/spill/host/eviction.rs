@@ -125,14 +125,18 @@ impl HostTier {
     }
 
     /// Forgets the bytes of a page that has no frame, if the device has all that is current of them.
+    /// An original is kept for as long as any of it is current.
     pub(super) fn drop_if_unneeded(&mut self, id: PageId, saved: &mut dyn SavedCopies) -> bool {
         let Page { span, original, .. } = self.pages[id];
-        let is_unneeded = original.is_none() && !saved.is_needed(id.0, span);
+        let is_unneeded = match original {
+            Some(_) => !saved.is_current(id.0, span),
+            None => !saved.is_needed(id.0, span),
+        };
         if is_unneeded {
             saved.note_dropped(id.0, span);
             self.pages.update(id, |page| {
                 (page.extent, page.failure, page.was_dropped) = (None, None, true);
-                page.compressed_size = None;
+                (page.compressed_size, page.original) = (None, None);
                 page.checksums.invalidate(span);
             });
         }

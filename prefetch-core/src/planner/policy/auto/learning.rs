@@ -31,9 +31,9 @@ impl Auto {
                     .into_iter()
                     .chain(oldest)
                     .min();
-                self.shadow.touch(in_lru, used.span);
                 self.mark_changed(block);
             }
+            self.shadow.touch(in_lru, Some(used.buffer), used.span);
         }
         self.shadow.trim();
         if let Some(step) = oldest {

@@ -140,7 +140,7 @@ impl Ranking for Auto {
     }
 
     fn allocate(&mut self, block: BlockId) {
-        self.shadow.touch(block, (0..self.entries[block].bytes).into());
+        self.shadow.touch(block, None, (0..self.entries[block].bytes).into());
         self.shadow.trim();
     }
 
@@ -151,6 +151,10 @@ impl Ranking for Auto {
     fn resize(&mut self, bytes: usize) {
         self.burst_bytes = bytes / BURSTS_PER_BUDGET;
         self.shadow.resize(bytes);
+    }
+
+    fn lru_bytes(&mut self) -> Option<u64> {
+        Some(self.shadow.loaded_bytes)
     }
 
     fn now(&self) -> u64 {

@@ -23,6 +23,8 @@ pub struct Shadow {
     newest: Option<BlockId>,
     /// The bytes that may still be loaded before `auto` is behind.
     credit: i128,
+    /// What LRU would have loaded, wrapping.
+    pub loaded_bytes: u64,
 }
 
 struct Link {
@@ -30,12 +32,23 @@ struct Link {
     newer: Option<BlockId>,
     /// What has been used of it. That may be all the room that LRU would have given it.
     span: Span,
+    /// There is none until it is used.
+    buffer: Option<BufferId>,
 }
 
 impl Shadow {
     pub fn new(budget: usize) -> Self {
         let (held, holders) = Default::default();
-        Self { budget, held, holders, held_bytes: 0, oldest: None, newest: None, credit: 0 }
+        Self {
+            budget,
+            held,
+            holders,
+            held_bytes: 0,
+            oldest: None,
+            newest: None,
+            credit: 0,
+            loaded_bytes: 0,
+        }
     }
 
     pub fn resize(&mut self, budget: usize) {
@@ -67,6 +80,7 @@ impl Shadow {
         }
         holders.insert(used.span.range(), own);
         if used.access.reads() {
+            self.loaded_bytes = self.loaded_bytes.wrapping_add(missing as u64);
             self.credit =
                 (self.credit + missing as i128 * 9 / 8).min(self.budget as i128 * SAVINGS);
         }
@@ -74,15 +88,15 @@ impl Shadow {
     }
 
     /// Makes a block the newest. [`trim`](Self::trim) follows once all of a launch's blocks are in.
-    pub fn touch(&mut self, block: BlockId, used: Span) {
+    pub fn touch(&mut self, block: BlockId, buffer: Option<BufferId>, used: Span) {
         let span = self.held.get(block).map_or(used, |link| link.span.hull(used));
-        self.remove(block);
+        self.unlink(block);
         let older = self.newest.replace(block);
         match older {
             Some(older) => self.held[older].newer = Some(block),
             None => self.oldest = Some(block),
         }
-        self.held.insert(block, Link { older, newer: None, span });
+        self.held.insert(block, Link { older, newer: None, span, buffer });
         self.held_bytes += span.len() as u128;
     }
 
@@ -93,7 +107,15 @@ impl Shadow {
     }
 
     pub fn remove(&mut self, block: BlockId) {
-        let Some(Link { older, newer, span }) = self.held.remove(block) else { return };
+        if let Some(Link { span, buffer: Some(buffer), .. }) = self.unlink(block)
+            && let Some(holders) = self.holders.get_mut(buffer)
+        {
+            span.remove_from(holders, &block);
+        }
+    }
+
+    fn unlink(&mut self, block: BlockId) -> Option<Link> {
+        let link @ Link { older, newer, span, .. } = self.held.remove(block)?;
         match older {
             Some(older) => self.held[older].newer = newer,
             None => self.oldest = newer,
@@ -103,6 +125,7 @@ impl Shadow {
             None => self.newest = older,
         }
         self.held_bytes -= span.len() as u128;
+        Some(link)
     }
 
     /// Notes bytes that `auto` has loaded.
