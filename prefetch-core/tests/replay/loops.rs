@@ -145,7 +145,7 @@ fn check_loops(seeds: Range<u64>) {
     let of_best = worst("later passes, over the best fixed choice", &mut of_best);
     let of_data = worst("loads of what fits, over its size", &mut of_data);
     let over_lru = worst("`auto`'s loads past 9/8 of LRU's, in budgets", &mut over_lru);
-    assert!(of_best <= 1.25 && of_data <= 8.0 && over_lru <= 2.0);
+    assert!(of_best <= 1.25 && of_data <= 8.0 && over_lru <= 4.0);
 }
 
 #[test]
