@@ -22,7 +22,7 @@ def python_model(report: Json) -> str:
         ["fits", label, *(f"{fitting[tokens][name] * 1e3:.1f}" for tokens in TOKENS)]
         for name, label in {"resident": "resident", "prefetch": OFFLOADERS["prefetch"]}.items()
     ]
-    for ratio, entries in report["ratios"].items():
+    for ratio, entries in sorted(report["ratios"].items()):
         budget = size / float(ratio)
         floors = (max((size - budget) / report["link_rate"], taken) for taken in resident)
         rows.append(
@@ -49,7 +49,7 @@ def python_arrays(report: Json) -> str:
         rows.append([f"a CuPy sum of 1.5 times the budget, of {label}", result])
     calls = (f"{it * 1e6:.1f} µs for `{to}`" for to, it in report["decorator_seconds"].items())
     rows.append(["what the decorator adds to a call with three resident arrays", ", ".join(calls)])
-    for decode in filter(report["histogram"].__contains__, ("gpu", "auto")):
+    for decode in ("gpu", "auto"):
         run = report["histogram"][decode]
         share = run["decoded_bytes"]["gpu"] / sum(run["decoded_bytes"].values())
         result = f"{run['pass_seconds'][-1]:.2f} s, with {share:.0%} decoded on the GPU"

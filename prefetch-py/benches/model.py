@@ -152,7 +152,7 @@ def main() -> None:
     """Run the command line."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=RESULTS, help="the folder for the JSON")
-    parser.add_argument("--ratios", type=float, nargs="+", default=[1.3, 1.5, 2])
+    parser.add_argument("--ratios", type=float, nargs="+", default=[1.5, 2.0, 1.3])
     parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
     arguments = parser.parse_args()
     torch.set_grad_enabled(False)
@@ -162,7 +162,7 @@ def main() -> None:
     for ratio in arguments.ratios:
         entries = results["ratios"][str(ratio)] = {}
         for name in arguments.contenders:
-            if name == "diffusers" and ratio != arguments.ratios[-1]:
+            if name == "diffusers" and ratio != arguments.ratios[0]:
                 continue
             link.sample()
             entries[name] = race.run(name, int(race.size / ratio))

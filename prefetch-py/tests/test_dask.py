@@ -112,6 +112,7 @@ def test_a_task_that_can_never_fit_fails_and_its_worker_lives_on(client):
     assert client.run(os.getpid) == processes
 
 
+@pytest.mark.skipif(DEVICE != "sim", reason="Dask takes a memoryview of each piece")
 def test_a_rechunk_from_peer_to_peer(client):
     # It first joins chunks up to this size.
     with pytest.importorskip("dask").config.set({"array.chunk-size": BUDGET // 4}):
@@ -144,7 +145,8 @@ def test_the_workers_traces_make_one_report(client, folder):
 
 
 def test_a_worker_that_is_killed_midway_loses_nothing_and_leaves_no_file(client, folder):
-    x, (victim, _) = persisted(), client.run(os.getpid).values()
+    x, results = persisted(), client.has_what()
+    victim = client.run(os.getpid)[max(results, key=lambda it: len(results[it]))]
     assert all(it.peak_disk_bytes for it in client.run(pf.stats).values())
 
     def die(chunk):

@@ -67,7 +67,8 @@ def test_a_numba_kernel(has_stream):
 
     @cuda.jit
     def saxpy(x, y):
-        if (i := cuda.grid(1)) < len(x):
+        i = cuda.grid(1)
+        if i < len(x):
             y[i] += 2 * x[i]
 
     @pf.prefetch("x", "y", to="numba", stream="stream")

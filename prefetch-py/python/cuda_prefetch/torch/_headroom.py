@@ -13,8 +13,9 @@ import torch
 from .._native import OutOfMemoryError
 from .._runtime import Runtime
 
-# How often the card is looked at, when it is nearly full and when it is not.
-_SECONDS_WHEN_TIGHT, _SECONDS_WHEN_AMPLE = 0.005, 0.25
+# The card is looked at again before allocations at this rate could reach the headroom.
+_BYTES_A_SECOND = 100e9
+_LEAST_SECONDS, _MOST_SECONDS = 0.002, 0.25
 
 
 class Headroom:
@@ -36,7 +37,7 @@ class Headroom:
         if (free := runtime.manager.free_bytes()) < size:
             torch.cuda.empty_cache()
             free = runtime.manager.free_bytes()
-        self._due = now + (_SECONDS_WHEN_TIGHT if free < 4 * size else _SECONDS_WHEN_AMPLE)
+        self._due = now + min(max((free - size) / _BYTES_A_SECOND, _LEAST_SECONDS), _MOST_SECONDS)
         budget = runtime.budget
         if free < size:
             # Half as much again, so that the next few allocations do not each come back here.
