@@ -97,6 +97,13 @@ impl Manager {
         self.with(py, |manager, _| Ok(manager.set_budget(bytes)?))
     }
 
+    fn overlap_decompression(&self, py: Python<'_>) -> Result<()> {
+        self.with(py, |manager, _| {
+            manager.overlap_decompression();
+            Ok(())
+        })
+    }
+
     fn spill_bytes(&self, py: Python<'_>, bytes: usize) -> Result<usize> {
         self.with(py, |manager, _| Ok(manager.spill_bytes(bytes)?))
     }

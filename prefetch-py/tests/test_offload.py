@@ -108,6 +108,16 @@ def test_later_passes_load_little_more_than_the_excess():
     assert pf.stats().to_host_bytes == 0
 
 
+def test_the_weights_that_cross_the_link_end_up_evenly_spaced():
+    pf.configure(device=DEVICE, budget=6 * MIB, compression="off")
+    resident, model = both(layers(32))
+    x = torch.randn(4, 256, device=PLACE)
+    for _ in range(6):
+        assert torch.equal(model(x), resident(x))
+    away = [layer[0].weight.array.tier != "device" for layer in model]
+    assert all(1 <= sum(away[at : at + 8]) <= 4 for at in range(0, 32, 8)), away
+
+
 def test_a_model_that_fits_makes_way_for_other_arrays():
     resident, model = both(layers(12))
     x = torch.randn(2, 256, device=PLACE)

@@ -29,6 +29,14 @@ impl Manager {
         if before > bytes { self.release_unused() } else { Ok(()) }
     }
 
+    /// Spends up to 1/32 of the budget so that compressed data crosses the link while kernels run.
+    ///
+    /// Otherwise a kernel decompresses it straight from host memory, and holds the GPU meanwhile.
+    /// It pays where kernels take longer than the link, as a model's do.
+    pub fn overlap_decompression(&self) {
+        self.lock().planner.allow_inbox();
+    }
+
     /// Gives device memory back to the driver, for another allocator that has run out. It evicts
     /// `bytes`, or all that is not pinned if that is less, and returns how many it did. It waits for
     /// the kernels that use them. The budget stays, so the memory is taken again if it is left free.

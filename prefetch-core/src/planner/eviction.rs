@@ -51,7 +51,7 @@ impl Planner {
         mover: &mut dyn Mover<E>,
     ) -> Result<bool, E> {
         let victim = self.victim().map(|victim| victim.block);
-        if victim.is_none() && self.spill_oldest_compressed(mover)? {
+        if victim.is_none() && (self.spill_oldest_compressed(mover)? || self.close_inbox(mover)) {
             return Ok(true);
         }
         let Some(id) = victim.or_else(|| self.last_resort()) else { return Ok(false) };

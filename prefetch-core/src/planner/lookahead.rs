@@ -111,6 +111,7 @@ impl Planner {
             if !self.read_ahead(used, mover) {
                 break;
             }
+            self.open_inbox(used, Claimant::Policy(due), mover)?;
             let loaded_before = self.traffic.loaded_bytes;
             let Some(block) = self.stage(used, Claimant::Policy(due), mover)? else { break };
             self.charge_since(loaded_before);

@@ -162,9 +162,9 @@ impl Planner {
         self.traffic
     }
 
-    /// What blocks and compressed pages take of the budget.
+    /// What blocks, compressed pages and their inbox take of the budget.
     pub fn device_bytes(&self) -> usize {
-        self.resident_bytes + self.compressing.pages.bytes()
+        self.resident_bytes + self.compressing.pages.bytes() + self.compressing.inbox_bytes
     }
 
     /// Whether some buffer is not resident, so that moves are to be expected.
@@ -236,6 +236,9 @@ impl Planner {
         self.forget_saved(id, mover);
         self.review.forget(id);
         self.buffers.remove(id);
+        if self.is_all_fitting() {
+            self.close_inbox(mover);
+        }
         outcome
     }
 

@@ -115,6 +115,18 @@ pub trait Mover<E> {
         Ok(())
     }
 
+    /// What it would take to have compressed pages copied to the device, and decompressed from there.
+    fn inbox_bytes(&self) -> Option<usize> {
+        None
+    }
+
+    /// Takes that, beside which `free` bytes of the budget are left. Returns false if it cannot.
+    fn open_inbox(&mut self, _free: usize) -> bool {
+        false
+    }
+
+    fn close_inbox(&mut self) {}
+
     /// Moves a compressed page from the device to the host.
     fn spill_compressed(&mut self, _buffer: BufferId, _page: Span) -> Result<(), E> {
         Ok(())

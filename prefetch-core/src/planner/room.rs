@@ -113,6 +113,7 @@ impl Planner {
 
     /// Tells the policy how much room there is for blocks.
     pub(super) fn resize_policy(&mut self) {
-        self.ranking.resize(self.target().saturating_sub(self.compressing.pages.bytes()));
+        self.ranking
+            .resize(self.target().saturating_sub(self.device_bytes() - self.resident_bytes));
     }
 }

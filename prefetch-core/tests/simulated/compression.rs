@@ -41,6 +41,43 @@ fn the_managers_counts_are_what_crossed_the_link() -> Result<()> {
 }
 
 #[test]
+fn large_pages_that_are_loaded_ahead_are_copied_and_that_room_goes_back() -> Result<()> {
+    const MIB: usize = 1 << 20;
+    // Its pages have 1 MiB.
+    let settings = |builder| compressing(builder).budget(128 * MIB).host_limit(63 * MIB);
+    let (rig, mut rng) = (roomy(Memory::Spill, settings), Rng::with_seed(1));
+    rig.manager.overlap_decompression();
+    let values = Vec::from_iter((0..MIB / 2 + 90).map(|_| rng.u32(..1 << 24)));
+    let make = |at| Column::from_slice(&rig.manager, &rig.stream, &values[at..][..MIB / 2]);
+    let columns = (0..90).map(make).collect::<Result<Vec<_>>>()?;
+    let pass = || -> Result<_> {
+        let before = rig.simulator().counters();
+        for (at, column) in columns.iter().enumerate() {
+            let guard = column.data_prefetch(&rig.stream)?;
+            if at % 3 == 0 {
+                assert!(rig.stream.clone_dtoh(&guard)? == values[at..][..MIB / 2]);
+            }
+        }
+        let after = rig.simulator().counters();
+        Ok([
+            after.to_device_bytes() - before.to_device_bytes(),
+            after.read_in_place_bytes - before.read_in_place_bytes,
+        ])
+    };
+    (0..3).try_for_each(|_| pass().map(drop))?;
+    let [crossed, by_kernels] = pass()?;
+    assert!(crossed > 4 * MIB as u64 && by_kernels < crossed / 4, "{by_kernels} of {crossed}");
+    assert!(rig.simulator().counters().peak_device_bytes <= 128 * MIB as u64);
+
+    rig.manager.spill_bytes(usize::MAX)?;
+    assert_eq!(
+        (rig.manager.stats().device_bytes, rig.simulator().counters().live_device_bytes),
+        (0, 0)
+    );
+    Ok(())
+}
+
+#[test]
 fn a_replay_goes_by_the_recorded_sizes() -> Result<()> {
     let file = tempfile::NamedTempFile::new().unwrap();
     let rig = roomy(Memory::Spill, |builder| compressing(builder).trace(file.path()));

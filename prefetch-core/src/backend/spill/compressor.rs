@@ -1,7 +1,7 @@
 //! Moves pages between blocks and their compressed form.
 //!
 //! The codec's kernels read and write pinned host memory directly, so a page that crosses the link
-//! compressed needs no room on the device.
+//! compressed needs no room on the device. It goes through the [`Inbox`] if that is open.
 
 use cudarc::driver::sys::CUdeviceptr;
 use prefetch_codec::{Kernels, PackJob, UnpackJob};
@@ -9,10 +9,11 @@ use prefetch_codec::{Kernels, PackJob, UnpackJob};
 use super::block::Blocks;
 use super::checker::Measure;
 use super::device_pool::{DevicePool, Purpose};
-use super::host::{HostTier, PageInMemory, Storage};
+use super::host::{HostTier, PageInMemory, Source, Storage};
+use super::inbox::Inbox;
 use super::link::{Link, Queued, Route};
 use crate::backend::{Need, OnDevice, Stall};
-use crate::driver::Toward;
+use crate::driver::{self, Toward};
 use crate::order::{Hazards, Waits};
 use crate::planner::{Access, BufferId, Compress, Move, PerUse, Span, Target};
 use crate::trace::Recorder;
@@ -25,6 +26,7 @@ pub struct Compressor<'a> {
     pub blocks: &'a mut Blocks,
     pub device: &'a DevicePool,
     pub host: &'a mut HostTier,
+    pub inbox: &'a mut Inbox,
     pub link: &'a mut Link,
     pub recorder: Option<&'a Recorder>,
 }
@@ -57,8 +59,14 @@ impl Compressor<'_> {
             .drain(..)
             .filter_map(|load| Some((load, self.host.compressed(load.buffer, load.span)?)));
         let found: PerUse<_> = found.collect();
+        let mut direct = PerUse::new();
+        for &(load, source) in &found {
+            if !self.through_inbox(load, source)? {
+                direct.push((load, source));
+            }
+        }
         for (route, is_on_device) in [(Route::OnDevice, true), (Route::ToDevice, false)] {
-            let batch = || found.iter().filter(|(_, source)| source.is_on_device == is_on_device);
+            let batch = || direct.iter().filter(|(_, source)| source.is_on_device == is_on_device);
             let (key, mut waits) = (self.link.key(route), Waits::default());
             let (mut jobs, mut link_bytes) = (PerUse::new(), 0);
             for &(Move { buffer, block, span, .. }, source) in batch() {
@@ -98,6 +106,42 @@ impl Compressor<'_> {
             loads.push(load);
         }
         Ok(())
+    }
+
+    /// Loads a whole page from the host by a copy and a kernel. Returns false if the inbox is not for it.
+    fn through_inbox(&mut self, load: Move, source: Source) -> Result<bool, Stall> {
+        let Move { buffer, block, span, .. } = load;
+        let suits = !source.is_on_device && span == source.page;
+        let Some(slot) = suits.then(|| self.inbox.next_slot(span.len())).flatten() else {
+            return Ok(false);
+        };
+        let _range = telemetry::activity("decompress", self.host.label(buffer), span.len());
+        let host = source.address as *mut u8;
+        let (page, packed) = (self.host.hazards(buffer, span), slot.address);
+
+        let (key, mut waits) = (self.link.key(Route::ToDevice), Waits::default());
+        slot.hazards.conflicts(key, Access::Write, &mut waits)?;
+        page.conflicts(key, Access::Read, &mut waits)?;
+        // SAFETY: the frame has the page in one piece, a slot has room for any, and hazards keep both.
+        let copy =
+            |stream: &_| unsafe { driver::copy(Toward::Device, packed, host, source.size, stream) };
+        let copied = self.link.queue(Route::ToDevice, (source.size, false), &waits, copy)?;
+        slot.hazards.supersede(&copied.fence);
+        page.note(&copied.fence, Access::Read);
+        copied.outcome?;
+
+        let (key, mut waits) = (self.link.key(Route::FromInbox), Waits::default());
+        let block = &mut self.blocks[block];
+        slot.hazards.conflicts(key, Access::Write, &mut waits)?;
+        block.memory.hazards.conflicts(key, Access::Write, &mut waits)?;
+        let job = UnpackJob { packed, range: 0..span.len(), raw: block.address(span.start) };
+        // SAFETY: the slot has the page, which lies in the block, and their hazards keep them.
+        let unpack = |stream: &_| unsafe { self.kernels.unpack(&[job], stream) };
+        let unpacked = self.link.queue(Route::FromInbox, (0, false), &waits, unpack)?;
+        slot.hazards.supersede(&unpacked.fence);
+        block.memory.hazards.supersede(&unpacked.fence);
+        // Sealed now, it lets the slot's next copy wait for this page alone.
+        Ok(unpacked.outcome.and(unpacked.fence.seal()).map(|()| true)?)
     }
 
     /// Copies a compressed page from the device to the host.

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use cudarc::driver::sys::CUdeviceptr;
-use cudarc::driver::{CudaContext, CudaStream, DriverError, result};
+use cudarc::driver::{CudaStream, DriverError, result};
 
 use super::Need;
 use super::host::PageInMemory;
@@ -23,11 +23,13 @@ pub enum Route {
     ToHost,
     /// Between a block and a compressed page on the device, which needs no link.
     OnDevice,
+    /// From the inbox to a block. It waits for copies, which would hold up `OnDevice`.
+    FromInbox,
 }
 
 pub struct Link {
     /// By route.
-    queues: [Queue; 3],
+    queues: [Queue; 4],
     fences: OpenFences,
     recorder: Option<Arc<Recorder>>,
 }
@@ -48,10 +50,11 @@ pub struct Queued {
 
 impl Link {
     pub fn new(
-        context: &Arc<CudaContext>,
+        after_transfers: Arc<CudaStream>,
         recorder: Option<Arc<Recorder>>,
         is_timed: bool,
     ) -> Result<Self> {
+        let context = after_transfers.context().clone();
         let queue = |name, is_timed: bool| -> Result<_> {
             let (stream, stopwatch) = (context.new_stream()?, is_timed.then(Stopwatch::default));
             telemetry::name_stream(&stream, name);
@@ -61,6 +64,7 @@ impl Link {
             queue(c"prefetch: restores", is_timed)?,
             queue(c"prefetch: spills", is_timed)?,
             queue(c"prefetch: codec", false)?,
+            Queue { stream: after_transfers, busy: Hazards::default(), stopwatch: None },
         ];
         Ok(Self { queues, fences: OpenFences::default(), recorder })
     }
@@ -139,7 +143,8 @@ impl Link {
         let Queue { stream, busy, stopwatch } = &mut self.queues[route as usize];
         waits.delay(stream)?;
         let toward = if route == Route::ToHost { Toward::Host } else { Toward::Device };
-        let recorder = self.recorder.as_deref().filter(|_| route != Route::OnDevice);
+        let recorder =
+            self.recorder.as_deref().filter(|_| matches!(route, Route::ToDevice | Route::ToHost));
         let work =
             || Recorder::transfer(recorder, (toward, bytes, is_pageable), stream, || work(stream));
         let outcome = match stopwatch {
@@ -157,7 +162,7 @@ impl Link {
     }
 
     pub fn count(&mut self, stats: &mut Stats) {
-        let [loads, write_backs, _] = &mut self.queues;
+        let [loads, write_backs, ..] = &mut self.queues;
         stats.to_device_time = loads.stopwatch.as_mut().map(Stopwatch::total);
         stats.to_host_time = write_backs.stopwatch.as_mut().map(Stopwatch::total);
     }

@@ -4,7 +4,7 @@
 //! | --- | --- |
 //! | [`device_pool`] | the memory of blocks |
 //! | [`link`] | copies between a block and a page |
-//! | [`compressor`] | the same through the codec |
+//! | [`compressor`] | the same through the codec, and its [`inbox`] |
 //! | [`host`], [`disk`] | the pages of saved copies |
 //! | [`checker`], [`mirrors`] | the writes that nobody declared, with [`readback`] |
 //! | [`idle`] | gives unused memory back |
@@ -16,6 +16,7 @@ mod device_pool;
 mod disk;
 mod host;
 mod idle;
+mod inbox;
 mod link;
 mod mirrors;
 mod pieces;
@@ -38,6 +39,7 @@ use self::host::HostTier;
 pub use self::host::LEAST_LIMIT as LEAST_HOST_LIMIT;
 use self::idle::Watch;
 pub use self::idle::release_unused_memory;
+use self::inbox::Inbox;
 use self::link::Link;
 use self::mirrors::Mirrors;
 use super::log::{Event, Log};
@@ -64,6 +66,7 @@ pub struct Spill {
     /// Memory of cudarc's that the next block of a buffer is to have.
     adopted: Option<(BufferId, CUdeviceptr)>,
     host: HostTier,
+    inbox: Inbox,
     link: Link,
     checker: Checker,
     mirrors: Mirrors,
@@ -81,7 +84,8 @@ impl Spill {
         let checker = Checker::new(&context, kernels.clone())?;
         Ok(Self {
             _watch: Watch::new(&context, owner, vec![device.clone(), host.pool().clone()])?,
-            link: Link::new(&context, recorder.clone(), times_transfers)?,
+            inbox: Inbox::default(),
+            link: Link::new(checker.after_transfers.clone(), recorder.clone(), times_transfers)?,
             mirrors: Mirrors::new(kernels.clone(), checker.after_transfers.clone()),
             context,
             recorder,
@@ -115,8 +119,8 @@ impl Spill {
     /// Whatever it is asked for is part of a batch.
     fn compressor(&mut self) -> Compressor<'_> {
         self.batch.get_or_insert_default();
-        let Self { kernels, blocks, device, host, link, recorder, .. } = self;
-        Compressor { kernels, blocks, device, host, link, recorder: recorder.as_deref() }
+        let Self { kernels, blocks, device, host, inbox, link, recorder, .. } = self;
+        Compressor { kernels, blocks, device, host, inbox, link, recorder: recorder.as_deref() }
     }
 }
 
@@ -224,6 +228,18 @@ impl Mover<Stall> for Spill {
             self.log(if is_on_device { Event::Decompress } else { Event::Load }, buffer, span);
         }
         Ok(())
+    }
+
+    fn inbox_bytes(&self) -> Option<usize> {
+        Inbox::bytes(self.page_bytes())
+    }
+
+    fn open_inbox(&mut self, free: usize) -> bool {
+        self.inbox.open(&self.device, self.host.page_bytes(), free)
+    }
+
+    fn close_inbox(&mut self) {
+        self.inbox.close(&self.device);
     }
 
     fn spill_compressed(&mut self, buffer: BufferId, page: Span) -> Result<(), Stall> {

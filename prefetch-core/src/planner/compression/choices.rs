@@ -14,6 +14,7 @@ impl Planner {
             self.advised.protected_bytes,
             self.compressing.incompressible_bytes,
             self.compressing.pages.bytes(),
+            self.compressing.inbox_bytes,
         ];
         !self.is_all_fitting()
             && claims.into_iter().fold(bytes, usize::saturating_add) <= self.target()
@@ -33,6 +34,9 @@ impl Planner {
         &mut self,
         mover: &mut dyn Mover<E>,
     ) -> Result<bool, E> {
+        if self.is_all_fitting() && self.close_inbox(mover) {
+            return Ok(true);
+        }
         let pages = &self.compressing.pages;
         let Some((used, oldest)) = pages.oldest() else { return Ok(false) };
         // A block that streams is evicted within the working room. One that outlasts that is staying.

@@ -6,6 +6,7 @@
 //! blocks are down to their [`working_room`]. What is evicted after that goes to the host, compressed.
 
 mod choices;
+mod inbox;
 mod moves;
 mod pages;
 mod verdicts;
@@ -56,6 +57,9 @@ pub(super) struct Compressing {
     cold_before: u64,
     /// What resident blocks take that did not compress when they were last evicted.
     pub incompressible_bytes: usize,
+    may_have_inbox: bool,
+    /// What the [`inbox`] takes, which is 0 while it is closed.
+    pub inbox_bytes: usize,
 }
 
 impl Planner {

@@ -21,6 +21,7 @@ from .. import _frameworks, _native
 from .._runtime import Path, Runtime, Size, current, size_in_bytes
 from ._checkpoint import Checkpoint
 from ._headroom import Headroom
+from ._placement import Placement
 from ._weight import NO_GRADIENTS, OffloadedTensor, device_of, running, with_values
 
 Model = TypeVar("Model", bound=nn.Module)
@@ -72,8 +73,9 @@ def offload(
     shared = _Shared(Headroom(runtime, headroom, least_budget=4 * largest))
     for module, slots in found.items():
         module.forward = _Block(module, slots, shared)
-    model.forward = _Model(runtime, model, shared, was_trainable)
-    _keep_small_weights(runtime, _slots(model.modules()))
+    arrays = list({id(it.weight): it.weight.array for it in _slots(model.modules())}.values())
+    placement = Placement(runtime, arrays, is_in_files=checkpoint is not None)
+    model.forward = _Model(runtime, model, shared, placement, was_trainable)
     return model
 
 
@@ -145,10 +147,15 @@ class _Model(_Block):
     """
 
     def __init__(
-        self, runtime: Runtime, model: nn.Module, shared: _Shared, was_trainable: bool
+        self,
+        runtime: Runtime,
+        model: nn.Module,
+        shared: _Shared,
+        placement: Placement,
+        was_trainable: bool,
     ) -> None:
         super().__init__(model, _slots(model.modules()), shared)
-        self._runtime, self._was_trainable = runtime, was_trainable
+        self._runtime, self._placement, self._was_trainable = runtime, placement, was_trainable
         self._size = _size(self._slots)
         self._kept: dict[int, list[torch.Tensor]] = {}
         runtime.hooks.caches.add(self)
@@ -170,6 +177,7 @@ class _Model(_Block):
     def _infer(self, args: Any, kwargs: Any) -> Any:
         shared = self._shared
         shared.headroom.keep()
+        self._placement.begin_pass()
         if shared.has_all_weights or (tensors := self._all_weights()) is None:
             return self._forward(*args, **kwargs)
         try:
@@ -300,14 +308,3 @@ def _find_blocks(
             return
     for child in module.children():
         yield from _find_blocks(child, most_bytes, classes)
-
-
-def _keep_small_weights(runtime: Runtime, slots: list[_Slot]) -> None:
-    """Keep the smallest weights resident, in 1/128 of the budget: moving them costs calls."""
-    room = runtime.budget // 128
-    for array in sorted(
-        {id(it.weight): it.weight.array for it in slots}.values(), key=lambda it: it.nbytes
-    ):
-        if array.nbytes > _LEAST_BUFFER_BYTES or (room := room - array.nbytes - 512) < 0:
-            return
-        array.keep_resident()

@@ -28,7 +28,7 @@ use std::time::Duration;
 use cudarc::driver::{CudaStream, DriverError};
 use slotmap::SecondaryMap;
 
-pub use self::compressed::Storage;
+pub use self::compressed::{Source, Storage};
 use self::page::{Busy, Page, PageId, Pages};
 pub use self::pool::{Frame, HostPool};
 use self::read_ahead::LoadOrder;
