@@ -204,7 +204,7 @@ def headline(reports: dict[str, Json]) -> str:
     header += ["hand-written cudarc loop", "PyTorch, streaming all"]
 
     q3 = [milliseconds(reports["q3"], name) for name in ("auto", "uncompressed", "resident")]
-    scans = [file["scans"] for file in reports["parquet"]["inputs"]]
+    scans = [file["scans"] for file in reports["parquet"]["inputs"] if file["decoded_bytes"] > 1e9]
     gains = span((scan["cpu"]["seconds"] / scan["auto"]["seconds"] for scan in scans), 1)
     tiled, floors = reports["cholesky"], reports["card"]["over_floor"]
     others = [
@@ -221,7 +221,7 @@ def headline(reports: dict[str, Json]) -> str:
             f"{tiled['share_of_resident']:.0%} of its rate when resident",
         ],
         [
-            "Parquet to the GPU",
+            "gigabytes of Parquet to the GPU",
             f"{gains} times as fast as decoding on 16 cores",
         ],
     ]
