@@ -21,7 +21,7 @@ from .. import _frameworks, _native
 from .._runtime import Path, Runtime, Size, current, size_in_bytes
 from ._checkpoint import Checkpoint
 from ._headroom import Headroom
-from ._placement import Placement
+from ._placement import SMALL_BYTES, Placement
 from ._weight import NO_GRADIENTS, OffloadedTensor, device_of, running, with_values
 
 Model = TypeVar("Model", bound=nn.Module)
@@ -246,7 +246,12 @@ def _replace_weights(runtime: Runtime, model: nn.Module, checkpoint: Checkpoint 
         if sources[-1] is None and checkpoint and isinstance(table[name], nn.Parameter):
             raise ValueError(f"the checkpoint has no tensor {full_name}")
 
-    for tied, source in zip(places.values(), sources, strict=True):
+    def is_large(pair: tuple[list[tuple[str, dict[str, Any], str]], object]) -> bool:
+        _, table, name = pair[0][0]
+        return bool(table[name].nbytes > SMALL_BYTES)
+
+    # Small weights stay resident. Among the others, they would keep the driver from freeing those.
+    for tied, source in sorted(zip(places.values(), sources, strict=True), key=is_large):
         full_name, table, name = tied[0]
         new = _offloaded(runtime, full_name, table[name], source)
         for _, table, name in tied:

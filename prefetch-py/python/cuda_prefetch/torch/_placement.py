@@ -10,7 +10,7 @@ from .._array import Array
 from .._native import OutOfMemoryError
 from .._runtime import Runtime
 
-_SMALL_BYTES = 1 << 20
+SMALL_BYTES = 1 << 20
 # Above this many budgets, the link is busy throughout wherever the loads fall.
 _MOST_BUDGETS = 2.5
 # By then the manager has settled how much stays on the device.
@@ -47,7 +47,7 @@ def _size(weights: list[Array]) -> int:
 
 def _small(ascending: list[Array], room: int) -> list[Array]:
     """List the smallest weights: moving them costs more in calls than it saves."""
-    small = [it for it in ascending if it.nbytes <= _SMALL_BYTES]
+    small = [it for it in ascending if it.nbytes <= SMALL_BYTES]
     return small[: bisect.bisect(list(itertools.accumulate(it.nbytes + 512 for it in small)), room)]
 
 
@@ -75,7 +75,8 @@ def _spread(weights: list[Array]) -> None:
         if (owed := owed + share * weight.nbytes) >= weight.nbytes / 2:
             owed -= weight.nbytes
             chosen.add(id(weight))
-            weight.move_to("host")
+            with suppress(ValueError):  # Another thread's call has it pinned.
+                weight.move_to("host")
     for weight in sorted(away, key=lambda it: -it.nbytes):
         if id(weight) not in chosen:
             weight.move_to("device")
