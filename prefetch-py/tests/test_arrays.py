@@ -91,6 +91,11 @@ def test_views_share_their_values_and_outlive_their_array():
     assert flat.numpy().sum() == 19
 
 
+def test_a_view_knows_its_first_row_however_it_is_written():
+    x = pf.zeros((6, 2))
+    assert [it.start for it in (x[2:4], x[2:4, :], x[-4:, ...], x[2:3, 1])] == [2] * 4
+
+
 def test_a_copy_between_overlapping_views_reads_before_it_writes():
     values = words(2 * BUDGET)
     x = pf.asarray(values)
@@ -162,6 +167,10 @@ def test_hints_and_moves_choose_what_stays(tmp_path):
         (lambda x: x.__setitem__(..., x[:2]), ValueError, "shape"),
         (lambda x: x.move_to("moon"), ValueError, "device, host, disk"),
         (lambda x: np.ones(4) * x, TypeError, "no arithmetic"),
+        (lambda x: x[0] == 7, TypeError, "compared"),
+        (lambda x: x[0] != x[1], TypeError, "compared"),
+        (lambda x: x[1:3].view("complex128"), ValueError, "aligned"),
+        (lambda x: x.__setitem__(..., pa.array([1, None, 3, 4])), ValueError, "1 nulls"),
     ],
 )
 def test_a_mistake_is_an_error_of_the_usual_kind(mistake, kind, text):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import numbers
 import operator
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple, NoReturn, cast
@@ -113,7 +114,9 @@ class Array:
         dtype, shape = as_dtype(dtype), self._shape
         if dtype.itemsize != self._dtype.itemsize:
             length, rest = divmod(math.prod(shape[-1:]) * self._dtype.itemsize, dtype.itemsize)
-            if rest or not shape or self._offset % dtype.alignment:
+            # CUDA aligns a complex number to its whole size, and NumPy to half of that.
+            alignment = dtype.itemsize if dtype.kind == "c" else dtype.alignment
+            if rest or not shape or self._offset % alignment:
                 raise ValueError(f"the last axis of {self!r} is not whole, aligned {dtype} values")
             shape = (*shape[:-1], length)
         return make(self._runtime, self._buffer, self._offset, shape, dtype)
@@ -184,7 +187,9 @@ class Array:
                 return rows_of(self, picked.start, len(picked))
         first, shape = _locate(self._shape, index if isinstance(index, tuple) else (index,))
         offset = self._offset + first * self._dtype.itemsize
-        return make(self._runtime, self._buffer, offset, shape, self._dtype)
+        view = make(self._runtime, self._buffer, offset, shape, self._dtype)
+        view._start = first and first // math.prod(self._shape[1:])
+        return view
 
     def __setitem__(self, index: Any, values: Any) -> None:
         target = self[index]
@@ -212,6 +217,13 @@ class Array:
         raise TypeError(
             "an Array has no arithmetic; list this argument in @prefetch(...), or call numpy()"
         )
+
+    def __eq__(self, other: object) -> bool:
+        if other is not self and isinstance(other, Array | numbers.Number):
+            raise TypeError("an Array's values are compared under @prefetch, or after numpy()")
+        return NotImplemented
+
+    __hash__ = object.__hash__
 
     def __bool__(self) -> NoReturn:
         raise TypeError("an Array has no truth value; test its size, or numpy()")

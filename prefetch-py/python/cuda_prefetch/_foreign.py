@@ -39,6 +39,10 @@ def read(runtime: Runtime, values: Any, dtype: DType | None) -> np.ndarray[Any, 
         raise ValueError("the array has masked values; fill them first")
     if isinstance(values, np.ndarray | np.generic):
         return np.asarray(values)
+    # NumPy would make numbers of a column's nulls. A table is left to it.
+    if is_arrow(values) and not hasattr(values, "columns"):
+        chunks = arrow_chunks(values)
+        return chunks[0] if len(chunks) == 1 else np.concatenate(chunks)
     if hasattr(values, "__dlpack_device__") and not is_arrow(values):
         return _from_dlpack(runtime, values.detach() if hasattr(values, "detach") else values)
     if hasattr(values, "__cuda_array_interface__"):
