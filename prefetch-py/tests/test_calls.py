@@ -211,6 +211,29 @@ def test_with_nothing_listed_every_array_is_taken():
     assert str(inspect.signature(add)) == "(x, y)"
 
 
+def test_a_container_that_has_no_array_is_the_callers_own():
+    state = {"x": pf.zeros(1), "log": []}
+    pf.prefetch(lambda state: state["log"].append(1))(state)
+    assert state["log"] == [1]
+
+
+def test_a_default_value_counts_as_given():
+    one = pf.full(1, 1)
+
+    @pf.prefetch("x", "y")
+    def plus(x, y=one):
+        return host(x + y).tolist()
+
+    @pf.prefetch("x", stream="stream")
+    def launch(x, stream="main"):
+        pass
+
+    assert plus(one) == [2]
+    launch(one, 0)
+    with pytest.raises(TypeError, match="a stream is"):
+        launch(one)
+
+
 def test_a_generator_keeps_its_arrays_until_it_ends():
     @pf.prefetch("x")
     def items(x):

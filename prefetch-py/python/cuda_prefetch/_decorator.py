@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import operator
 from collections.abc import Callable, Iterable, Iterator
 from inspect import Parameter
 from typing import Any, TypeVar, overload
@@ -49,7 +50,8 @@ def prefetch(
     On the simulator they are NumPy arrays, or with `to="torch"` tensors on the CPU.
 
     A listed argument is an `Array`, an ordinary device array, `None`, or a list, tuple or dict of
-    those. With nothing listed, every argument that has an `Array` is taken.
+    those. The function gets a copy of each container that has an `Array`. With nothing listed,
+    every argument that has an `Array` is taken.
 
     Args:
         names: Arguments that the function reads, and may write. A checksum finds out which, so
@@ -102,7 +104,8 @@ class _Arguments:
     ) -> None:
         self.name: str = getattr(function, "__name__", type(function).__name__)
         self.takes_all = not listed
-        parameters = inspect.signature(function).parameters if listed or stream else {}
+        signature = inspect.signature(function) if listed or stream else inspect.Signature()
+        parameters = signature.parameters
         for name in [*listed, *filter(None, [stream])]:
             if name not in parameters:
                 raise TypeError(f"{self.name}() has no argument {name!r}; it has {[*parameters]}")
@@ -113,6 +116,8 @@ class _Arguments:
         )
         self.names: dict[int | str, str] = {}
         self.stream: list[int | str] = []
+        # It is kept only if a default value matters, since applying those takes microseconds.
+        self.with_defaults: inspect.Signature | None = None
         for position, (name, parameter) in enumerate(parameters.items()):
             access = listed.get(name) if listed else ACCESS[None]
             if parameter.kind in (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD):
@@ -124,6 +129,10 @@ class _Arguments:
             self.names |= dict.fromkeys(keys, name)
             if name == stream:
                 self.stream = keys
+            default = None if parameter.default is Parameter.empty else parameter.default
+            has_array = access is not None and Array in map(type, _leaves(default))
+            if has_array or (name == stream and default is not None):
+                self.with_defaults = signature
 
     def refuse(self, key: int | str, value: object) -> TypeError:
         return TypeError(
@@ -139,6 +148,10 @@ def _decorate(
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Result:
+        if arguments.with_defaults:
+            bound = arguments.with_defaults.bind(*args, **kwargs)
+            bound.apply_defaults()
+            args, kwargs = bound.args, bound.kwargs
         given: dict[Any, Any] = dict(enumerate(args), **kwargs)
         runtime = current()
         framework = runtime.frameworks.get(to) or _frameworks.find(runtime, to)
@@ -189,9 +202,12 @@ def _replace(value: Any, pins: Iterator[_native.Pin], framework: Framework) -> A
     """Give `value` with a device array for each `Array` in it, in the order of `_leaves`."""
     if type(value) is Array:
         return framework.wrap(next(pins), value._shape, value._dtype)
+    if not isinstance(value, list | tuple | dict):
+        return value
+    old = value.values() if isinstance(value, dict) else value
+    new = [_replace(item, pins, framework) for item in old]
+    if all(map(operator.is_, new, old)):
+        return value
     if isinstance(value, dict):
-        return {key: _replace(item, pins, framework) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        items = [_replace(item, pins, framework) for item in value]
-        return value._make(items) if hasattr(value, "_make") else type(value)(items)
-    return value
+        return dict(zip(value, new, strict=True))
+    return value._make(new) if hasattr(value, "_make") else type(value)(new)
