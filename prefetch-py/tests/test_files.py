@@ -1,6 +1,7 @@
 """Arrays that are backed by files."""
 
 import json
+import os
 
 import numpy as np
 import pytest
@@ -50,6 +51,19 @@ def test_npy_files_of_any_order_and_shape(tmp_path, values):
     assert (loaded.shape, loaded.tolist()) == (values.shape, values.tolist())
 
 
+def test_a_file_of_bfloat16_whose_type_numpy_has_lost_is_an_error_that_names_the_cure(tmp_path):
+    np.save(path := tmp_path / "x.npy", np.ones(3, "bfloat16"))
+    with pytest.raises(TypeError, match=r"x.npy.*fromfile.*\(3,\), offset=128"):
+        pf.load(path)
+    assert pf.fromfile(path, "bfloat16", (3,), offset=128).numpy().tolist() == [1, 1, 1]
+
+
+@pytest.mark.parametrize("name", ["größe 数.npy", os.fsdecode(b"caf\xe9.npy")], ids=ascii)
+def test_a_file_of_any_name(tmp_path, name):
+    np.save(tmp_path / name, [1, 2])
+    assert pf.load(tmp_path / name).numpy().tolist() == [1, 2]
+
+
 def test_raw_values_from_an_offset(tmp_path):
     (path := tmp_path / "raw").write_bytes(b"abc" + np.arange(4, dtype="i2").tobytes())
     assert pf.fromfile(path, "int16", offset=3).numpy().tolist() == [0, 1, 2, 3]
@@ -66,7 +80,10 @@ def test_a_checkpoint_in_shards_by_its_index_or_its_folder(tmp_path):
     with pytest.raises(ValueError, match="several files"):
         pf.load_safetensors(tmp_path)
     index = {"weight_map": {"a": "1.safetensors", "b": "2.safetensors", "c": "2.safetensors"}}
-    (tmp_path / "model.safetensors.index.json").write_text(json.dumps(index))
+    text = json.dumps(index, indent=2)
+    (tmp_path / "model.safetensors.index.json").write_text(text, "utf-8-sig", newline="\r\n")
+    # macOS leaves one of these beside each file on another system's disk.
+    (tmp_path / "._model.safetensors.index.json").write_bytes(b"\0\5\26\7")
     for name, array in pf.load_safetensors(tmp_path).items():
         assert_array_equal(array.numpy(), tensors[name], strict=True)
 

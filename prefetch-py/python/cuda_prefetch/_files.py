@@ -61,7 +61,9 @@ def fromfile(
         )
     runtime.hooks.release_caches()
     buffer = runtime.manager.map_file(path, offset, size, for_codec(dtype))
-    buffer.set_name(os.path.basename(path) if name is None else name)
+    if name is None:
+        name = os.fsencode(os.path.basename(path)).decode(errors="replace")
+    buffer.set_name(name)
     return make(runtime, buffer, 0, shape, dtype)
 
 
@@ -79,6 +81,11 @@ def load(path: Path) -> Array:
         mapped = np.lib.format.open_memmap(path, "r")
     except ValueError as error:
         raise ValueError(f"{path} is cut short, or holds no plain values: {error}") from error
+    if mapped.dtype.kind == "V" and not mapped.dtype.names:
+        raise TypeError(
+            f"{path} does not name its type, as when NumPy saves bfloat16; give it to "
+            f"fromfile(path, dtype, {mapped.shape}, offset={mapped.offset})"
+        )
     dtype = as_dtype(mapped.dtype)
     if not mapped.flags.c_contiguous or mapped.dtype != dtype:
         return upload(current(), mapped, dtype)
@@ -102,10 +109,10 @@ def load_safetensors(path: Path) -> dict[str, Array]:
 
 def _shards(path: pathlib.Path) -> list[pathlib.Path]:
     if path.is_dir():
-        indexes = sorted(path.glob("*.safetensors.index.json"))
+        indexes = sorted(path.glob("[!.]*.safetensors.index.json"))
         if len(indexes) > 1:
             raise ValueError(f"{path} has several checkpoints; name the .index.json of one")
-        files = sorted(it for it in path.glob("*.safetensors") if not it.name.startswith("."))
+        files = sorted(path.glob("[!.]*.safetensors"))
         if not indexes and not files:
             raise FileNotFoundError(f"{path} has no .safetensors file")
         return _shards(indexes[0]) if indexes else files
