@@ -79,6 +79,7 @@ def test_only_the_budget_changes_while_arrays_are_alive():
         ({"budget": -1}, ValueError, "budget"),
         ({"budget": 0.5}, TypeError, "budget"),
         ({"policy": "mru"}, ValueError, "policy.*planned"),
+        ({"compression": False}, ValueError, "compression.*off"),
         ({"device": "tpu"}, ValueError, "tpu"),
         ({"buget": 1}, TypeError, "buget"),
         ({"trace": "/missing/job.jsonl"}, FileNotFoundError, "job.jsonl"),

@@ -120,6 +120,15 @@ def test_pruning_skips_row_groups_and_a_loop_may_stop_early(tmp_path):
     assert pf.stats().device_bytes == 0
 
 
+def test_a_change_of_budget_does_not_end_a_scan_that_holds_no_memory(tmp_path):
+    rows = 0
+    for batch in pf.scan(write(tmp_path, x=pa.nulls(1 << 18))):
+        rows += len(batch)
+        pf.configure(budget=BUDGET // 2)
+    assert rows == 1 << 18
+    pf.configure(policy="lru")
+
+
 def test_bad_input_is_an_error_of_the_usual_kind(tmp_path):
     with pytest.raises(FileNotFoundError, match="missing"):
         pf.scan(tmp_path / "missing")
@@ -130,6 +139,11 @@ def test_bad_input_is_an_error_of_the_usual_kind(tmp_path):
         next(iter(pf.scan(tmp_path)))["y"]
     with pytest.raises(ValueError, match="at least one"):
         pf.scan([])
+    with pytest.raises(ValueError, match="0 threads"):
+        pf.scan(tmp_path, threads=0)
+    for bounds in (5, (1, 2, 3), (datetime.date(2020, 1, 1), None)):
+        with pytest.raises(TypeError, match="bounds of 'x'"):
+            pf.scan(tmp_path, prune={"x": bounds})
     (tmp_path / "0.parquet").write_bytes(b"PAR1")
     with pytest.raises(ValueError, match="0.parquet"):
         pf.scan(tmp_path)

@@ -86,6 +86,9 @@ class Runtime:
         for name in ("budget", "host_limit", "disk_limit"):
             if native[name] is not None:
                 native[name] = size_in_bytes(name, native[name], self._total_bytes(name))
+        for name in ("memory", "policy", "compression", "write_back"):
+            if native[name] is not None:
+                native[name] = str(native[name])
         self.manager = _native.Manager(device, native, self.hooks)
         self.streams = Streams(device, self.manager.stream())
         self.frameworks: dict[str | None, Any] = {}
@@ -101,6 +104,10 @@ class Runtime:
         """Change the budget, and evict what no longer fits."""
         self.hooks.release_caches()
         self.manager.set_budget(budget)
+
+    def is_in_use(self) -> bool:
+        """Whether it has any array, or a scan that is under way."""
+        return bool(self.manager.buffer_sizes() or self.scans)
 
     def holds_all(self) -> bool:
         """Whether every array could be resident at once."""
@@ -143,7 +150,7 @@ def configure(**settings: Unpack[Settings]) -> None:
     """Choose the device, the budget and other settings, in place of the environment's.
 
     It is optional. What a call leaves out stays as it was. While arrays are alive only the budget
-    can change, and with none alive a call also resets the statistics.
+    can change, and with none alive a call also resets the statistics and the trace.
 
     Args:
         device: `"auto"` is the first GPU, or the simulator if there is none. Others are `"gpu"`,
@@ -170,9 +177,9 @@ def configure(**settings: Unpack[Settings]) -> None:
     with _lock:
         old = _current
         device = _open(settings.pop("device", None), old.device if old else None)
-        if old and old.manager.buffer_sizes():
+        if old and old.is_in_use():
             gc.collect()
-        if old and old.manager.buffer_sizes():
+        if old and old.is_in_use():
             _change(old, settings)
             return
         if old:

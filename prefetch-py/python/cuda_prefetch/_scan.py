@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+import numbers
+import operator
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal
@@ -16,6 +18,11 @@ class Scan:
     """Files whose metadata has been read, from `scan`. Each loop over it reads them again."""
 
     def __init__(self, paths: list[str], options: dict[str, Any]) -> None:
+        if (size := options["batch_bytes"]) is not None:
+            # Not in `describe`, which may run on a client that has no GPU.
+            options = options | {
+                "batch_bytes": size_in_bytes("batch_bytes", size, current().budget)
+            }
         self._scan = _native.Scan(paths, options)
 
     @property
@@ -49,6 +56,7 @@ class Scan:
                 runtime.hooks.release_caches()
         finally:
             batches.close()
+            runtime.scans.discard(batches)
 
     def __repr__(self) -> str:
         return f"<Scan rows={self.rows} columns={list(self.schema)}>"
@@ -98,12 +106,20 @@ def describe(
     names = [columns] if isinstance(columns, str) else None if columns is None else list(columns)
     if not paths or names == []:
         raise ValueError("a scan needs at least one file and one column")
-    bounds = [
-        (name, -math.inf if least is None else least, math.inf if most is None else most)
-        for name, (least, most) in (prune or {}).items()
-    ]
-    if batch_bytes is not None:
-        batch_bytes = size_in_bytes("batch_bytes", batch_bytes, current().budget)
+    if threads is not None and operator.index(threads) < 1:
+        raise ValueError(f"a scan cannot have {threads} threads")
+    bounds = [(name, *_bounds(name, pair)) for name, pair in (prune or {}).items()]
     options = {"columns": names or [], "prune": bounds, "in_order": in_order, "share": None}
     options |= {"batch_bytes": batch_bytes, "threads": threads, "decode": decode}
     return [os.fspath(path) for path in paths], options
+
+
+def _bounds(name: str, pair: Any) -> tuple[float, float]:
+    ends: list[Any] = list(pair) if isinstance(pair, Iterable) else []
+    if len(ends) != 2 or not all(isinstance(it, numbers.Number | None) for it in ends):
+        raise TypeError(
+            f"the bounds of {name!r} are a pair of numbers or None, not {pair!r}; dates count in "
+            "days from 1970, and times in their column's unit"
+        )
+    least, most = ends
+    return -math.inf if least is None else least, math.inf if most is None else most
