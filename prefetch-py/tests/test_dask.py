@@ -1,17 +1,19 @@
 """A real scheduler and two worker processes, each on its own simulator or both on the GPU."""
 
+import gc
 import os
 import signal
 import subprocess
 import sys
 import time
+from collections import namedtuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_array_equal
-from rig import BUDGET, DEVICE, MIB, host
+from rig import BUDGET, DEVICE, MIB, host, run
 
 import cuda_prefetch as pf
 
@@ -51,6 +53,11 @@ def until(condition):
         time.sleep(0.05)
 
 
+def pinned_bytes(client):
+    client.run(pf.make_room, "100%")
+    return sum(it.device_bytes for it in client.run(pf.stats).values())
+
+
 def check(x):
     assert host(x.sum().compute()) == VALUES.sum()
     assert_array_equal(host(x.max(axis=0).compute()), VALUES.max(axis=0))
@@ -72,8 +79,55 @@ def test_tasks_get_ordinary_arrays_and_views_pin_nothing(client):
     assert set(kinds) == {"numpy" if DEVICE == "sim" else "cupy"}
     corners = client.map(lambda it: {"corner": it[:2, :2], "all": it}, distributed.futures_of(x))
     assert sum(host(it["corner"]).size for it in client.gather(corners)) == 4 * x.npartitions
-    client.run(pf.make_room, "100%")
-    assert [it.device_bytes for it in client.run(pf.stats).values()] == [0, 0]
+    pair = namedtuple("pair", "row rows")
+    pairs = client.map(lambda it: pair(it[0], it[:9]), distributed.futures_of(x))
+    assert {it.rows.shape for it in client.gather(pairs)} == {(9, 192)}
+    assert pinned_bytes(client) == 0
+
+
+def test_a_task_that_fails_pins_nothing(client):
+    client.run(gc.disable)
+    try:
+        failed = client.submit(lambda it: it[9999], distributed.futures_of(persisted())[0])
+        assert isinstance(failed.exception(), IndexError)
+        assert pinned_bytes(client) == 0
+    finally:
+        client.run(gc.enable)
+
+
+def test_a_result_may_be_inside_itself(client):
+    def tree():
+        root = {"children": []}
+        root["children"].append({"parent": root})
+        return root
+
+    is_whole = client.submit(lambda it: it["children"][0]["parent"] is it, client.submit(tree))
+    assert is_whole.result()
+
+
+def test_a_client_in_a_task_gathers_ordinary_arrays_from_its_own_worker(client):
+    def inner():
+        with distributed.worker_client() as client:
+            x = pf.dask.to_device(da.from_array(VALUES[:64], -1))
+            x = x.persist(workers=distributed.get_worker().address)
+            return float(client.gather(distributed.futures_of(x))[0].sum())
+
+    assert client.submit(inner).result() == VALUES[:64].sum()
+
+
+def test_chunks_that_exceed_the_budget_only_by_their_padding_are_joined(client):
+    values = VALUES.ravel()[: BUDGET // 8 - 1]
+    x = pf.dask.to_device(da.from_array(values, (1 << 15) + 1)).persist()
+    assert_array_equal(host(x.compute()), values)
+
+
+def test_bad_input_is_an_error_of_the_usual_kind(client):
+    with pytest.raises(ValueError, match="budget.*lots"):
+        pf.dask.Plugin(budget="lots")
+    with pytest.raises(TypeError, match="Dask array"):
+        pf.dask.to_device(VALUES)
+    with pytest.raises(ValueError, match="masked"):
+        pf.dask.to_device(da.ma.masked_less(da.arange(9), 5)).min().compute()
 
 
 def test_spilled_data_goes_to_another_worker_without_the_senders_gpu(client):
@@ -132,6 +186,13 @@ def test_a_scan_is_split_by_row_groups(client, tmp_path):
     assert (len(set(processes)), sum(rows), sum(totals)) == (2, MIB, MIB * (MIB - 1) // 2)
 
 
+def test_the_client_of_a_scan_opens_no_device():
+    run("""
+        pf.dask.map_batches(len, "events/", npartitions=2, batch_bytes="10%")
+        assert pf._runtime._current is None
+    """)
+
+
 def test_the_workers_traces_make_one_report(client, folder):
     persisted().sum().compute()
     client.run(pf.synchronize)
@@ -160,7 +221,7 @@ def test_a_worker_that_is_killed_midway_loses_nothing_and_leaves_no_file(client,
     assert not list((folder / "spill").iterdir())
 
 
-def test_an_ordinary_worker_gets_the_same_by_a_preload():
+def test_an_ordinary_worker_gets_the_same_by_a_preload_and_a_plugin_changes_its_budget():
     variables = os.environ | {"CUDF_SPILL_DEVICE_LIMIT": str(BUDGET)}
     variables |= {"CUDA_VISIBLE_DEVICES": ""} if DEVICE == "sim" else {}
     with (
@@ -177,5 +238,12 @@ def test_an_ordinary_worker_gets_the_same_by_a_preload():
                 assert host(persisted().sum().compute()) == VALUES.sum()
                 (stats,) = client.run(pf.stats).values()
                 assert 0 < stats.peak_device_bytes <= BUDGET
+
+                x = persisted()
+                for budget in (2 * BUDGET, 3 * BUDGET):
+                    client.register_plugin(pf.dask.Plugin(budget=budget))
+                    assert [it.budget for it in client.run(pf.info).values()] == [budget]
+                client.unregister_worker_plugin(pf.dask.Plugin.name)
+                assert host(x.max().compute()) == VALUES.max()
             finally:
                 worker.kill()

@@ -47,7 +47,8 @@ class LocalCluster(distributed.LocalCluster):  # type: ignore[misc]
         settings = {name: options.pop(name) for name in Settings.__annotations__ if name in options}
         if self._gpus and not os.environ.get("CUDF_SPILL_DEVICE_LIMIT"):
             sharing = max(-(-count // len(self._gpus)), 1)
-            settings.setdefault("budget", f"{CARD_PERCENT / sharing:.3f}%")
+            if settings.get("budget") is None:
+                settings["budget"] = f"{CARD_PERCENT / sharing:.3f}%"
         plugins = [Plugin(device=device, **settings), *options.pop("plugins", ())]
         super().__init__(
             n_workers=count,

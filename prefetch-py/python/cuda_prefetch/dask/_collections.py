@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import dask
+import dask.array
 import dask.bag
 import distributed
 import numpy as np
@@ -14,10 +15,13 @@ import numpy as np
 from .._batch import Batch
 from .._runtime import Path, current
 from .._scan import Scan, describe
+from ._stored import as_ordinary
 
 
 def to_device(array: Any) -> Any:
     """Move a Dask array's chunks to the GPUs of the current client's workers, as CuPy arrays."""
+    if not isinstance(array, dask.array.Array):
+        raise TypeError(f"to_device() takes a Dask array, not {type(array).__name__}")
     is_simulated = distributed.get_client().submit(_is_simulated, pure=False).result()
     meta = np.empty((0,) * array.ndim, array.dtype)
     if not is_simulated:
@@ -70,11 +74,9 @@ def _is_simulated() -> bool:
 
 
 def _to_device(chunk: Any) -> Any:
-    if _is_simulated():
-        return np.asarray(chunk)
-    import cupy
-
-    return cupy.asarray(chunk)
+    if np.ma.is_masked(chunk):
+        raise ValueError("the array has masked values; fill them first")
+    return as_ordinary(chunk, _is_simulated())
 
 
 def _to_host(chunk: Any) -> Any:

@@ -8,8 +8,9 @@ from collections.abc import Iterator, MutableMapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+from .._runtime import current
 from .._stats import stats
-from ._stored import Stored, stored_in, to_stored
+from ._stored import Stored, as_ordinary, is_in_task, map_leaves, to_stored
 
 
 class Results(MutableMapping[Any, Any]):
@@ -47,8 +48,8 @@ class Results(MutableMapping[Any, Any]):
     def __setitem__(self, key: Any, value: Any) -> None:
         if key in self:
             del self[key]
-        value = to_stored(value)
-        if not (arrays := stored_in(value)):
+        value, arrays = to_stored(value)
+        if not arrays:
             self._others[key] = value
             return
         self._ours[key] = value, arrays
@@ -59,7 +60,10 @@ class Results(MutableMapping[Any, Any]):
                 self._adopter.submit(_adopt_if_alive, weakref.ref(array))
 
     def __getitem__(self, key: Any) -> Any:
-        return self._ours[key][0] if key in self._ours else self._others[key]
+        if key not in self._ours:
+            return self._others[key]
+        value = self._ours[key][0]
+        return map_leaves(_copy_out, value) if is_in_task.get() else value
 
     def __delitem__(self, key: Any) -> None:
         if key in self._ours:
@@ -75,6 +79,12 @@ class Results(MutableMapping[Any, Any]):
 
     def __len__(self) -> int:
         return len(self._ours) + len(self._others)
+
+
+def _copy_out(leaf: Any) -> Any:
+    if type(leaf) is Stored:
+        return as_ordinary(leaf.numpy(), current().device.is_simulated)
+    return leaf
 
 
 def _adopt_if_alive(reference: weakref.ref[Stored]) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import sys
 import threading
 from collections.abc import Callable
@@ -23,6 +24,8 @@ LEAST_BYTES = 4096
 
 # Whether what arrives is for the worker to hold, and not for a client in one of its tasks.
 is_for_worker = ContextVar("is_for_worker", default=False)
+# Whether it is a task that asks for a result. Its client looks in the worker's own mapping first.
+is_in_task = ContextVar("is_in_task", default=False)
 
 
 class Stored:
@@ -64,10 +67,13 @@ sizeof.register(Stored, lambda stored: stored.nbytes)
 
 
 def _arrive(values: np.ndarray[Any, Any], is_simulated: bool) -> Any:
-    if is_for_worker.get():
-        return Stored(values)
+    return Stored(values) if is_for_worker.get() else as_ordinary(values, is_simulated)
+
+
+def as_ordinary(values: Any, is_simulated: bool) -> Any:
+    """Give values as the kind of array that tasks get."""
     if is_simulated:
-        return values
+        return np.asarray(values)
     import cupy
 
     return cupy.asarray(values)
@@ -94,36 +100,38 @@ def is_device_array(value: Any) -> bool:
     return module is not None and type(value) is module.ndarray and value.dtype in DLPACK
 
 
-def map_leaves(convert: Callable[[Any], Any], value: Any) -> Any:
-    """Convert what is in plain lists, tuples and dicts, which are copied only if that changes."""
-    if type(value) not in (list, tuple, dict):
+def map_leaves(
+    convert: Callable[[Any], Any], value: Any, done: dict[int, Any] | None = None
+) -> Any:
+    """Convert what is in plain lists, tuples and dicts, which are copied only if that changes.
+
+    `done` has the outcome for each container that has been met, since one may be inside itself.
+    """
+    kind = type(value)
+    if kind not in (list, tuple, dict) and not (
+        isinstance(value, tuple) and hasattr(kind, "_make")
+    ):
         return convert(value)
-    items = value.values() if type(value) is dict else value
-    converted = [map_leaves(convert, item) for item in items]
-    if all(new is old for new, old in zip(converted, items, strict=True)):
-        return value
-    return (
-        dict(zip(value, converted, strict=True)) if type(value) is dict else type(value)(converted)
-    )
+    done = {} if done is None else done
+    if (key := id(value)) not in done:
+        done[key] = value
+        old = value.values() if kind is dict else value
+        new = [map_leaves(convert, item, done) for item in old]
+        if not all(map(operator.is_, new, old)):
+            items = zip(value, new, strict=True) if kind is dict else new
+            done[key] = getattr(kind, "_make", kind)(items)
+    return done[key]
 
 
-def stored_in(value: Any) -> list[Stored]:
-    """List the stored arrays of a result."""
+def to_stored(value: Any) -> tuple[Any, list[Stored]]:
+    """Put a `Stored` in place of each device array of a result that is worth it, and list all."""
     found: list[Stored] = []
 
-    def note(leaf: Any) -> Any:
+    def convert(leaf: Any) -> Any:
+        if is_device_array(leaf) and leaf.nbytes >= LEAST_BYTES:
+            leaf = Stored(leaf)
         if type(leaf) is Stored:
             found.append(leaf)
         return leaf
 
-    map_leaves(note, value)
-    return found
-
-
-def to_stored(value: Any) -> Any:
-    """Put a `Stored` in place of each device array of a result that is worth it."""
-
-    def convert(leaf: Any) -> Any:
-        return Stored(leaf) if is_device_array(leaf) and leaf.nbytes >= LEAST_BYTES else leaf
-
-    return map_leaves(convert, value)
+    return map_leaves(convert, value), found
