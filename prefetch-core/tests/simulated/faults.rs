@@ -173,3 +173,46 @@ fn the_same_holds_while_pages_are_compressed_and_decompressed() -> Result<()> {
     };
     walk(&CALLS[..9], settings, compressing_workload)
 }
+
+/// Its pages must have 1 MiB, so one loop goes on through all the failures.
+#[test]
+fn the_same_holds_while_pages_come_through_the_inbox() -> Result<()> {
+    const MIB: usize = 1 << 20;
+    let settings = |builder: ManagerBuilder| {
+        builder.compression(Compression::Auto).budget(128 * MIB).host_limit(63 * MIB)
+    };
+    let rig = Rig::simulated(lenient().build().unwrap(), Memory::Spill, settings);
+    rig.manager.overlap_decompression();
+    let mut rng = fastrand::Rng::with_seed(1);
+    let values = Vec::from_iter((0..MIB / 2 + 90).map(|_| rng.u32(..1 << 24)));
+    let make = |at| Column::from_slice(&rig.manager, &rig.stream, &values[at..][..MIB / 2]);
+    let columns = (0..90).map(make).collect::<Result<Vec<_>>>()?;
+    let copied = || {
+        let counters = rig.simulator().counters();
+        counters.to_device_bytes() - counters.read_in_place_bytes
+    };
+    let mut turns = (0..columns.len()).cycle().take(20 * columns.len());
+    // Returns whether a page was copied meanwhile.
+    let mut read_next = || -> Result<bool> {
+        let (at, before) = (turns.next().expect("pages are copied"), copied());
+        let read = || Ok(rig.stream.clone_dtoh(&columns[at].data_prefetch(&rig.stream)?)?);
+        assert!(twice(&mut 0, "CUDA_ERROR_UNKNOWN", read)? == values[at..][..MIB / 2], "{at}");
+        Ok(copied() > before)
+    };
+    (0..3 * columns.len()).try_for_each(|_| read_next().map(drop))?;
+    for call in ["cuMemcpyHtoDAsync", "cuLaunchKernel", "cuEventRecord", "cuStreamWaitEvent"] {
+        let mut met = 0;
+        for nth in 1..=4 {
+            // Loads come in runs, so the next is near.
+            while !read_next()? {}
+            rig.simulator().fail_nth(call, nth, CUresult::CUDA_ERROR_UNKNOWN);
+            (0..3).try_for_each(|_| read_next().map(drop))?;
+            met += usize::from(rig.simulator().cancel_failures() == 0);
+        }
+        assert!(met > 0, "{call} never failed");
+    }
+    (0..columns.len()).try_for_each(|_| read_next().map(drop))?;
+    drop(columns);
+    rig.finish();
+    Ok(())
+}

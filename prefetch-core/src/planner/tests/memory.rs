@@ -12,6 +12,7 @@ use crate::planner::{
 pub type Cell = u32;
 const GARBAGE: Cell = Cell::MAX;
 const PAGE_BYTES: usize = 32;
+const INBOX_BYTES: usize = 4;
 
 #[derive(Debug)]
 pub struct Fault;
@@ -23,6 +24,7 @@ pub struct Memory {
     pub device: HashMap<BlockId, Allocation>,
     /// The pages whose saved copy is compressed. Their values are in `host` all the same.
     pub compressed: HashMap<(BufferId, usize), Compressed>,
+    pub has_inbox: bool,
     /// The share of the moves that fail.
     pub fault_rate: f32,
     rng: Rng,
@@ -46,12 +48,13 @@ pub struct Allocation {
 impl Memory {
     pub fn new(budget: usize, fault_rate: f32, rng: Rng) -> Self {
         let (host, device, compressed) = Default::default();
-        Self { budget, host, device, compressed, fault_rate, rng }
+        Self { budget, host, device, compressed, has_inbox: false, fault_rate, rng }
     }
 
     pub fn device_bytes(&self) -> usize {
         let blocks = self.device.values().map(|allocation| allocation.cells.len());
-        blocks.chain(self.compressed.values().filter_map(|page| page.device_bytes)).sum()
+        let pages = self.compressed.values().filter_map(|page| page.device_bytes);
+        blocks.chain(pages).chain(self.has_inbox.then_some(INBOX_BYTES)).sum()
     }
 
     pub fn cells(&mut self, buffer: BufferId, block: BlockId, span: Span) -> &mut [Cell] {
@@ -167,6 +170,21 @@ impl Mover<Fault> for Memory {
         loads.iter().try_for_each(|&load| self.apply(load))?;
         self.fault_rate = fault_rate;
         Ok(())
+    }
+
+    fn inbox_bytes(&self) -> Option<usize> {
+        Some(INBOX_BYTES)
+    }
+
+    fn open_inbox(&mut self, free: usize) -> bool {
+        assert!(!self.has_inbox, "it was opened twice");
+        assert!(self.device_bytes() + INBOX_BYTES + free <= self.budget, "the budget was exceeded");
+        self.has_inbox = self.attempt().is_ok();
+        self.has_inbox
+    }
+
+    fn close_inbox(&mut self) {
+        assert!(std::mem::take(&mut self.has_inbox), "it was not open");
     }
 
     fn spill_compressed(&mut self, buffer: BufferId, page: Span) -> Result<(), Fault> {

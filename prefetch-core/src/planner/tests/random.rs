@@ -13,7 +13,7 @@ const GRANULE: usize = 4;
 
 #[test]
 fn no_byte_is_wrong_and_nothing_leaks() {
-    let (mut decompressed_bytes, mut steps_under_a_choice) = (0, 0);
+    let (mut decompressed_bytes, mut steps_under_a_choice, mut steps_with_an_inbox) = (0, 0, 0);
     for seed in 0..600 {
         // Shown only when the test fails, where the last line names the run.
         println!("seed {seed}");
@@ -34,17 +34,22 @@ fn no_byte_is_wrong_and_nothing_leaks() {
             undeclared: BTreeSet::new(),
             discarded: BTreeSet::new(),
         };
+        if seed % 4 < 2 {
+            model.planner.allow_inbox();
+        }
         for _ in 0..600 {
             // A move that fails may end a call early, but must leave everything consistent.
             let _: Result<(), Fault> = model.step();
             assert_eq!(model.planner.device_bytes(), model.memory.device_bytes());
             steps_under_a_choice += usize::from(model.planner.review.is_in_force());
+            steps_with_an_inbox += usize::from(model.memory.has_inbox);
         }
         decompressed_bytes += model.planner.traffic().decompressed_bytes;
         model.finish();
     }
     assert!(decompressed_bytes > 600 * BUDGET as u64, "{decompressed_bytes}");
     assert!(steps_under_a_choice > 1000, "{steps_under_a_choice}");
+    assert!(steps_with_an_inbox > 1000, "{steps_with_an_inbox}");
 }
 
 struct Model {
