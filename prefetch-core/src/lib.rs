@@ -104,20 +104,21 @@ pub use self::manager::{BufferInfo, Graph, Manager, ManagerBuilder, Reservation,
 pub use self::parse::ParseError;
 pub use self::planner::policy::Policy;
 pub use self::planner::{Compression, WriteBack};
-pub use self::settings::{CustomKey, Key, Memory, Settings, StatsLevel, Switch, environment};
+pub use self::settings::{CustomKey, Key, Memory, Settings, StatsLevel, Switch};
 pub use self::size::{Bytes, Size};
 pub use self::stats::{Exposure, Stats};
-pub use self::system::free_host_bytes;
 
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/getting-started.md")]
 struct GettingStarted;
 
-/// What `#[prefetch]` expands to, and what `prefetch-io` shares. Not part of the API.
+/// What `#[prefetch]` expands to, and what the other crates of this workspace share. Not part of the API.
 #[doc(hidden)]
 pub mod __private {
     pub use crate::choice::choice;
     pub use crate::chunked::nearest_names;
     pub use crate::launch::arg::unlisted;
     pub use crate::manager::count_upload;
+    pub use crate::settings::environment;
+    pub use crate::system::free_host_bytes;
 }

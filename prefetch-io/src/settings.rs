@@ -4,8 +4,8 @@ use std::num::NonZero;
 use std::time::Duration;
 
 use prefetch_core::__private::choice;
+use prefetch_core::__private::environment::{Environment, boolean};
 use prefetch_core::ParseError;
-use prefetch_core::environment::{Environment, boolean};
 
 use crate::Result;
 

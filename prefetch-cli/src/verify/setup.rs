@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use prefetch_core::{Bytes, Manager, Memory, Switch, free_host_bytes};
+use prefetch_core::__private::free_host_bytes;
+use prefetch_core::{Bytes, Manager, Memory, Switch};
 
 use crate::Result;
 use crate::device::Target;

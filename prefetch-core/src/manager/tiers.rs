@@ -7,7 +7,8 @@ use super::state::Buffer;
 use crate::backend::{Backend, Stall, Tier};
 use crate::planner::{Access, BufferId, Planner, Use};
 use crate::resource::Kind;
-use crate::{Bytes, Error, PoolUsage, Result, Stats, StatsLevel, free_host_bytes};
+use crate::system::free_host_bytes;
+use crate::{Bytes, Error, PoolUsage, Result, Stats, StatsLevel};
 
 impl Manager {
     /// What it holds, and has moved so far.

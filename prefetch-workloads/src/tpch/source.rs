@@ -47,19 +47,13 @@ impl Source {
         Self::in_folder(path.as_ref(), query, None)
     }
 
-    /// Reads the footers of a list of files. For a query of several tables, each file belongs to the
-    /// one that its name, or else the nearest of its folders, is called after.
+    /// The same for one input. Several are a list of files: for a query of several tables, each
+    /// belongs to the one that its name, or else the nearest of its folders, is called after. A
+    /// `decode` wins over `PREFETCH_DECODE`.
     ///
     /// # Errors
     ///
     /// If a file belongs to no table or a table has no file, or as for [`parquet`](Self::parquet).
-    pub fn parquet_files(files: &[impl AsRef<Path>], query: Query) -> Result<Self> {
-        Self::in_list(&Vec::from_iter(files.iter().map(AsRef::as_ref)), query, None)
-    }
-
-    /// The same as [`parquet`](Self::parquet) for one input, and as
-    /// [`parquet_files`](Self::parquet_files) for several, which have the errors. A `decode` wins over
-    /// `PREFETCH_DECODE`.
     pub fn parquet_with(
         inputs: &[impl AsRef<Path>],
         query: Query,

@@ -39,7 +39,7 @@ fn names_credentials(builder: &AmazonS3Builder) -> Result<bool> {
         || has(Key::ContainerCredentialsFullUri) && has(Key::ContainerAuthorizationTokenFile);
     let is_unsigned = builder
         .get_config_value(&Key::SkipSignature)
-        .is_some_and(|skip| prefetch_core::environment::boolean(&skip) == Ok(true));
+        .is_some_and(|skip| prefetch_core::__private::environment::boolean(&skip) == Ok(true));
     let (variable, lack) = match () {
         _ if is_whole || is_unsigned => return Ok(is_whole),
         _ if has(Key::ContainerCredentialsFullUri) => (
