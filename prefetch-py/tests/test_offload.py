@@ -279,3 +279,29 @@ def test_the_budget_gives_way_to_growing_activations():
         assert torch.equal(model(x), expected)
         assert pf.info().budget < 1 << 30
     """)
+
+
+@on_gpu
+@pytest.mark.alone
+def test_the_headroom_is_free_at_once_though_evictions_leave_holes():
+    run("""
+        import time, torch
+        class Greedy(torch.nn.Sequential):
+            def forward(self, x):
+                torch.empty(needed, dtype=torch.uint8, device="cuda")
+                return super().forward(x)
+
+        pf.configure(budget="1GiB", compression="off")
+        model = Greedy(*[torch.nn.Linear(1000, 1000, device="cuda") for _ in range(384)])
+        x, needed = torch.ones(1000, device="cuda"), 0
+        expected = model(x).detach()
+        pf.torch.offload(model, headroom="128MiB")
+        for _ in range(5):
+            model(x)
+        pf.synchronize(); torch.cuda.empty_cache(); time.sleep(0.3)
+        others = torch.empty(pf.make_room(0) - (20 << 20), dtype=torch.uint8, device="cuda")
+        needed = 120 << 20
+        for _ in range(3):
+            assert torch.equal(model(x), expected)
+        assert 600 << 20 < pf.info().budget < 1 << 30
+    """)

@@ -10,7 +10,8 @@ use crate::planner::Planner;
 use crate::{Key, Result};
 
 impl Manager {
-    /// Changes the budget. What no longer fits is evicted, and its memory goes back to the driver.
+    /// Changes the budget. What no longer fits is evicted, and its memory goes back to the driver as
+    /// for [`spill_bytes`](Self::spill_bytes).
     ///
     /// # Errors
     /// If more than `bytes` stay pinned, or spilling fails. The budget is then as it was.
@@ -40,6 +41,9 @@ impl Manager {
     /// Gives device memory back to the driver, for another allocator that has run out. It evicts
     /// `bytes`, or all that is not pinned if that is less, and returns how many it did. It waits for
     /// the kernels that use them. The budget stays, so the memory is taken again if it is left free.
+    ///
+    /// The driver frees only pieces of about 32 MiB in which nothing stays. So the GPU may gain less
+    /// than was evicted: call it until the other allocator succeeds, or until it returns 0.
     ///
     /// # Errors
     /// If spilling fails.

@@ -10,6 +10,7 @@ from contextlib import suppress
 
 import torch
 
+from .._allocators import make_room
 from .._native import OutOfMemoryError
 from .._runtime import Runtime
 
@@ -41,8 +42,12 @@ class Headroom:
         budget = runtime.budget
         if free < size:
             # Half as much again, so that the next few allocations do not each come back here.
-            held = runtime.manager.stats()[0]["device_bytes"]
-            wanted = min(max(held + free - size * 3 // 2, self._least_budget), budget)
+            room, held = size * 3 // 2, runtime.manager.stats()[0]["device_bytes"]
+            wanted = min(max(held + free - room, self._least_budget), budget)
+            if wanted < budget:
+                # Evicting just the difference would leave holes, which the driver cannot free.
+                # This evicts more, and the weights that come back fill the holes.
+                make_room(min(room, free + budget - wanted))
         else:
             wanted = budget + min(self._lent, max(free - 2 * size, 0))
         if wanted != budget:
