@@ -76,9 +76,7 @@ impl<'a> Data<'a> {
         if self.span.len() == 0 { 0 } else { pins[0].start() }
     }
 
-    /// The address that a kernel gets, given the pins of its region. With no values it is null.
-    #[inline]
-    pub fn pointer(&self, pins: &[Pin]) -> CUdeviceptr {
+    fn pointer(&self, pins: &[Pin]) -> CUdeviceptr {
         if self.span.len() == 0 { 0 } else { pins[0].address(self.origin) }
     }
 }
@@ -133,6 +131,22 @@ impl<'a> Region<'a> {
     /// The same rows, of which the next use is the last of the first `rows`.
     pub(crate) fn dying(self, rows: usize) -> Self {
         Self { dead_end: if rows == 0 { 0 } else { self.start + rows }, ..self }
+    }
+
+    /// Its bytes, if they are plain values with no last use, as most are. They are then all it has.
+    #[inline]
+    pub(crate) fn plain_bytes(&self) -> Option<ByteSlice<'a>> {
+        let (Part::Values { buffer, width }, 0) = (self.part, self.dead_end) else { return None };
+        Some(ByteSlice { buffer, span: (self.start * width..self.end * width).into() })
+    }
+
+    /// The address that a kernel gets, given its pins. With no values it is null.
+    #[inline(always)]
+    pub(crate) fn pointer(&self, pins: &[Pin]) -> CUdeviceptr {
+        match self.plain_bytes() {
+            Some(bytes) if bytes.span.len() > 0 => pins[0].start(),
+            _ => self.data().pointer(pins),
+        }
     }
 
     /// The bytes of which the next use is the last. Only plain values have any.
@@ -203,7 +217,6 @@ impl<'a> Region<'a> {
         lists.try_for_each(|list| list.host_offsets(Some(stream)).map(drop))
     }
 
-    #[inline]
     pub(crate) fn data(mut self) -> Data<'a> {
         let mut in_list = false;
         let (buffer, span) = loop {

@@ -147,7 +147,8 @@ impl<'a> Launch<'a> {
     #[track_caller]
     unsafe fn queue(&mut self, config: LaunchConfig, is_cooperative: bool) -> Result<Timing> {
         let stream = self.stream.get();
-        let (mut uses, mut has_tables) = (Uses::default(), false);
+        let mut uses = Uses::default();
+        let mut has_tables = false;
         // Dropping these, after the launch, is what records the slices' events.
         let mut records = SmallVec::<[SyncOnDrop<'_>; 8]>::new();
         for Slot { arg, pointer, pin } in self.slots.iter_mut() {
@@ -233,6 +234,7 @@ impl<'a> Launch<'a> {
     }
 
     /// Puts each table of pointers where the kernel will find it. Returns those that go by value.
+    #[inline(never)]
     fn write_tables(&mut self, pins: &[Pin]) -> Result<Vec<Vec<u8>>> {
         let (stream, mut structs) = (self.stream.get(), Vec::new());
         for Slot { arg, pointer, pin } in self.slots.iter_mut() {
@@ -251,6 +253,7 @@ impl<'a> Launch<'a> {
 
     /// The old values of a write-only view in managed memory are discarded before its kernel is
     /// queued. For a launch that the driver is going to refuse, they must not be.
+    #[inline(never)]
     fn spare_if_refused(&self, uses: &mut [Use], config: LaunchConfig, is_cooperative: bool) {
         let mut write_only =
             uses.iter_mut().filter(|used| used.access == Access::Overwrite).peekable();

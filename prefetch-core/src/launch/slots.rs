@@ -27,9 +27,9 @@ impl Slot<'_> {
     /// Where the driver is to read the argument from.
     #[inline]
     pub fn resolve(&mut self, pins: &[Pin]) -> *mut c_void {
-        match self.arg {
-            Arg::Value(value, _) => return value,
-            Arg::Column(region, _) => self.pointer = region.data().pointer(&pins[self.pin..]),
+        match &self.arg {
+            Arg::Value(value, _) => return *value,
+            Arg::Column(region, _) => self.pointer = region.pointer(&pins[self.pin..]),
             Arg::Table(pointers) if !pointers.needs_table() && self.pointer != 0 => {
                 return self.pointer as *mut c_void;
             }

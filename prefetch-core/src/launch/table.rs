@@ -91,7 +91,7 @@ impl Table<'_> {
     pub(super) fn resolve<'p>(&self, mut pins: &'p [Pin]) -> (Vec<u8>, &'p [Pin]) {
         let mut bytes = self.bytes.clone();
         for &(offset, region, access) in &self.columns {
-            let address = region.data().pointer(pins).to_ne_bytes();
+            let address = region.pointer(pins).to_ne_bytes();
             bytes[offset..][..address.len()].copy_from_slice(&address);
             region.visit(access, &mut |_| pins = &pins[1..]);
         }

@@ -5,7 +5,7 @@ use cudarc::driver::DriverError;
 use super::wait::Wait;
 use super::{Locked, Manager, Pin, Site};
 use crate::backend::Deferred;
-use crate::order::{Fence, Queueing, StreamKey, StreamRef, Waits};
+use crate::order::{Fence, StreamKey, StreamRef, Waits};
 use crate::planner::{Access, BlockId, PerUse, Use};
 use crate::{Key, Result, driver};
 
@@ -27,70 +27,40 @@ pub(super) struct Call<'a> {
 }
 
 impl<'a> Call<'a> {
-    #[inline]
     pub fn new(manager: &'a Manager, site: Site, key: Key, stream: StreamRef<'a>) -> Result<Self> {
         manager.enter(site, stream.get())?;
-        let (stream_key, waits) = (stream.key()?, Ok(Waits::default()));
+        Self::entered(manager, site, key, stream)
+    }
+
+    /// The same, after [`Manager::enter`].
+    pub fn entered(
+        manager: &'a Manager,
+        site: Site,
+        key: Key,
+        stream: StreamRef<'a>,
+    ) -> Result<Self> {
         Ok(Self {
             manager,
             site,
             key,
             stream,
-            stream_key,
+            stream_key: stream.key()?,
             pins: PerUse::new(),
             dead: &[],
             is_held: false,
-            waits,
+            waits: Ok(Waits::default()),
         })
     }
 
     /// Runs `work`, which queues something that makes `uses`, with all of them in place.
-    #[inline]
+    #[inline(never)]
     pub fn run(&mut self, uses: &[Use], work: impl FnOnce(&[Pin]) -> Result<()>) -> Result<()> {
-        if let Some(_queueing) = self.repeat(uses) {
-            return work(&self.pins);
-        }
-        self.pins.clear();
         let state = self.acquire(uses)?;
         let outcome = self.prepare(state).and_then(|()| {
             self.trace_start();
             work(&self.pins)
         });
         self.end(outcome, true)
-    }
-
-    /// The short way, for a launch that changes nothing, as in any steady loop over data that fits.
-    ///
-    /// Each of its columns is resident, is already changed if it is to be written, and was last used
-    /// under the stream's open fence, which therefore covers this launch too. So there is nothing to
-    /// wait for or to note, and the planner pins nothing. The result instead keeps that fence from
-    /// being sealed, and so the memory from being given up, until the kernel is queued.
-    #[inline]
-    fn repeat(&mut self, uses: &[Use]) -> Option<Queueing> {
-        let shared = &*self.manager.0;
-        let is_watched = shared.recorder.is_some() || shared.audit.is_on();
-        if is_watched || shared.properties.moves_are_hints() || !self.dead.is_empty() {
-            return None;
-        }
-        let mut state = self.manager.lock();
-        let (planner, backend) = state.parts();
-        if !planner.has_nothing_to_load() {
-            return None;
-        }
-        let mut queueing: Option<(*const Fence, Queueing)> = None;
-        let mut blocks = PerUse::new();
-        for &used in uses {
-            let block = planner.settled(used)?;
-            let on_device = backend.on_device(used.buffer, block);
-            let fence = on_device.hazards.sole_open_fence(self.stream_key, used.access)?;
-            if queueing.get_or_insert_with(|| (fence, fence.keep_open())).0 != fence {
-                return None;
-            }
-            self.pins.push(Pin::new(used, block, on_device.base));
-            blocks.push(block);
-        }
-        planner.repeat(uses, &blocks);
-        Some(queueing?.1)
     }
 
     /// Makes all of `uses` resident and pins them, or pins none.

@@ -17,6 +17,7 @@ mod holders;
 mod locked;
 mod pin;
 mod raw;
+mod repeat;
 mod spill_lock;
 mod state;
 #[cfg(test)]
@@ -291,15 +292,18 @@ impl Manager {
         stream: StreamRef<'_>,
         work: impl FnOnce(&[Pin]) -> Result<()>,
     ) -> Result<()> {
-        match Call::new(self, site, key, stream) {
-            Ok(ref mut call) => {
-                call.dead = dead;
-                call.run(uses, work)
-            }
-            Err(error) => {
-                work(&self.captured_pins(site, uses, stream.get()).unwrap_or(Err(error))?)
-            }
+        if let Err(error) = self.enter(site, stream.get()) {
+            return work(&self.captured_pins(site, uses, stream.get()).unwrap_or(Err(error))?);
         }
+        let mut pins = repeat::Pins::new();
+        if dead.is_empty()
+            && let Some(_queueing) = repeat::pin(self, uses, stream, &mut pins)
+        {
+            return work(&pins);
+        }
+        let mut call = Call::entered(self, site, key, stream)?;
+        call.dead = dead;
+        call.run(uses, work)
     }
 
     /// Makes moves that may have to wait for room, and then calls `then` under the same lock.

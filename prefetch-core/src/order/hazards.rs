@@ -104,7 +104,7 @@ impl Hazards {
     }
 
     /// The open fence of the stream `key`, if it stands for every use and would for this one too.
-    #[inline]
+    #[inline(always)]
     pub fn sole_open_fence(&self, key: StreamKey, access: Access) -> Option<&Fence> {
         let ([Latest { used, written }], true) = (&self.streams[..], self.held.is_empty()) else {
             return None;

@@ -109,7 +109,7 @@ impl Planner {
 
     /// The block of a use that would change nothing: its buffer is all resident,
     /// is under no advice that a use ends, and has no copy that the use would make stale.
-    #[inline]
+    #[inline(always)]
     pub fn settled(&self, used: Use) -> Option<BlockId> {
         let buffer = &self.buffers[used.buffer];
         let block = &self.blocks[buffer.whole];

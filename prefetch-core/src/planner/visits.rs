@@ -25,6 +25,7 @@ impl Visits {
     pub fn note(&mut self, used: Use, launch: u64) {
         let is_same = launch - std::mem::replace(&mut self.at, launch) <= PAUSE;
         match &mut self.recent {
+            [Some(latest), ..] if is_same && *latest == used => {}
             [Some(latest), ..] if is_same => *latest = latest.then(used),
             [latest, before, _] => self.recent = [Some(used), *latest, *before],
         }

@@ -78,7 +78,9 @@ impl From<Range<usize>> for Span {
 }
 
 /// What a kernel does with some bytes.
+// A whole word, since padding would have every launch copy each `Use` in odd pieces.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(usize)]
 pub enum Access {
     Read,
     /// Reads and writes them.

@@ -278,8 +278,20 @@ impl<'a> Uses<'a> {
         Ok(uses)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, site: Site, region: Region<'a>, access: Access) -> Result<()> {
+        if let Some(bytes) = region.plain_bytes()
+            && self.manager.get_or_insert(bytes.buffer.manager()).is(bytes.buffer.manager())
+        {
+            if let Some(used) = bytes.using(access) {
+                self.list.push(used);
+            }
+            return Ok(());
+        }
+        self.add_parts(site, region, access)
+    }
+
+    fn add_parts(&mut self, site: Site, region: Region<'a>, access: Access) -> Result<()> {
         let manager = region.manager();
         check_same(site, self.manager.get_or_insert(manager), manager)?;
         region.prepare()?;

@@ -4,39 +4,46 @@
 //! only jotted down, and the policy hears of them before it is next told or asked anything else.
 //! While everything fits that may be never, and it then hears of just the latest ones.
 
-use std::collections::VecDeque;
-
 use super::{BlockId, Forecast, Ranking, Use};
-use crate::planner::PerUse;
 
 /// The most uses that are kept for the policy.
 const BACKLOG: usize = 4096;
 
 pub struct Deferred<R> {
     policy: R,
-    uses: VecDeque<(BlockId, Use)>,
+    /// The block of each of `uses`.
+    blocks: Vec<BlockId>,
+    uses: Vec<Use>,
     /// The number of uses of each launch.
-    launches: VecDeque<usize>,
+    launches: Vec<usize>,
 }
 
 impl<R: Ranking> Deferred<R> {
     pub fn new(policy: R) -> Self {
-        let (uses, launches) = (VecDeque::with_capacity(BACKLOG), VecDeque::with_capacity(BACKLOG));
-        Self { policy, uses, launches }
+        Self {
+            policy,
+            blocks: Vec::with_capacity(BACKLOG),
+            uses: Vec::with_capacity(BACKLOG),
+            launches: Vec::with_capacity(BACKLOG),
+        }
     }
 
     fn caught_up(&mut self) -> &mut R {
-        while let Some(count) = self.launches.pop_front() {
-            let (blocks, uses): (PerUse<_>, PerUse<_>) = self.uses.drain(..count).unzip();
-            self.policy.launch(&blocks, &uses);
+        let mut start = 0;
+        for count in self.launches.drain(..) {
+            self.policy.launch(&self.blocks[start..][..count], &self.uses[start..][..count]);
+            start += count;
         }
+        self.blocks.clear();
+        self.uses.clear();
         &mut self.policy
     }
 
     #[cold]
     fn forget_older_half(&mut self) {
-        let launches = self.launches.drain(..self.launches.len().div_ceil(2));
-        self.uses.drain(..launches.sum::<usize>());
+        let count: usize = self.launches.drain(..self.launches.len().div_ceil(2)).sum();
+        self.blocks.drain(..count);
+        self.uses.drain(..count);
     }
 }
 
@@ -45,10 +52,9 @@ impl<R: Ranking> Ranking for Deferred<R> {
         if self.uses.len().max(self.launches.len()) + uses.len() >= BACKLOG {
             self.forget_older_half();
         }
-        self.launches.push_back(uses.len());
-        for (&block, &used) in blocks.iter().zip(uses) {
-            self.uses.push_back((block, used));
-        }
+        self.launches.push(uses.len());
+        self.blocks.extend_from_slice(blocks);
+        self.uses.extend_from_slice(uses);
     }
 
     fn now(&self) -> u64 {
