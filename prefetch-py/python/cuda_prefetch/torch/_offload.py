@@ -1,4 +1,4 @@
-"""Replaces a model's weights, and brings each block's to the GPU while it runs.
+"""Brings the weights of each block of a model to the GPU while it runs.
 
 No result depends on the blocks: a weight that is used outside its own brings itself. They only
 save PyTorch's slow path through Python, and give kernels of other libraries ordinary tensors. The
@@ -21,15 +21,14 @@ from .. import _frameworks, _native
 from .._runtime import Path, Runtime, Size, current, size_in_bytes
 from ._checkpoint import Checkpoint
 from ._headroom import Headroom
-from ._placement import SMALL_BYTES, Placement
-from ._weight import NO_GRADIENTS, OffloadedTensor, device_of, running, with_values
+from ._placement import Placement
+from ._replace import replace_weights
+from ._weight import NO_GRADIENTS, OffloadedTensor, running, with_values
 
 Model = TypeVar("Model", bound=nn.Module)
 
 # A module is one block if its weights are at most the budget over this.
 _BLOCKS = 32
-# Smaller buffers, such as statistics and masks, stay ordinary tensors.
-_LEAST_BUFFER_BYTES = 1 << 20
 
 
 def offload(
@@ -66,7 +65,7 @@ def offload(
     if headroom is not None:
         headroom = size_in_bytes("headroom", headroom, runtime.device.total_bytes)
     was_trainable = any(parameter.requires_grad for parameter in model.parameters())
-    _replace_weights(runtime, model, None if checkpoint is None else Checkpoint(checkpoint, model))
+    replace_weights(runtime, model, None if checkpoint is None else Checkpoint(checkpoint, model))
 
     found = dict(_find_blocks(model, runtime.budget // _BLOCKS, classes))
     largest = max((_size(slots) for slots in found.values()), default=0)
@@ -218,68 +217,6 @@ def _without_gradient(output: torch.Tensor) -> torch.Tensor:
     if not output.is_floating_point() or isinstance(output, OffloadedTensor):
         return output
     return _NoGradient.apply(torch.empty(0, requires_grad=True), output.detach)
-
-
-def _replace_weights(runtime: Runtime, model: nn.Module, checkpoint: Checkpoint | None) -> None:
-    # The places that have each tensor: several, if it is tied.
-    places: dict[object, list[tuple[str, dict[str, Any], str]]] = {}
-    for prefix, module in model.named_modules(remove_duplicate=False):
-        for table in (module._parameters, module._buffers):
-            for name, tensor in table.items():
-                if tensor is not None:
-                    full_name = f"{prefix}.{name}".removeprefix(".")
-                    places.setdefault(_identity(full_name, tensor), []).append(
-                        (full_name, table, name)
-                    )
-
-    # Every check comes before any change. No tensor is kept, so each is freed once it is copied.
-    sources = []
-    for tied in places.values():
-        full_name, table, name = tied[0]
-        names = [place[0] for place in tied]
-        sources.append(checkpoint and checkpoint.find(names, tuple(table[name].shape)))
-        if sources[-1] is None and table[name].is_meta:
-            raise ValueError(
-                f"{full_name} has no values, and is in no checkpoint; make the model under "
-                "empty_weights(), which keeps its buffers, and pass the checkpoint to offload()"
-            )
-        if sources[-1] is None and checkpoint and isinstance(table[name], nn.Parameter):
-            raise ValueError(f"the checkpoint has no tensor {full_name}")
-
-    def is_large(pair: tuple[list[tuple[str, dict[str, Any], str]], object]) -> bool:
-        _, table, name = pair[0][0]
-        return bool(table[name].nbytes > SMALL_BYTES)
-
-    # Small weights stay resident. Among the others, they would keep the driver from freeing those.
-    for tied, source in sorted(zip(places.values(), sources, strict=True), key=is_large):
-        full_name, table, name = tied[0]
-        new = _offloaded(runtime, full_name, table[name], source)
-        for _, table, name in tied:
-            table[name] = new
-    for module in model.modules():
-        if isinstance(module, nn.RNNBase):
-            module._flat_weights = [getattr(module, name) for name in module._flat_weights_names]
-
-
-def _identity(name: str, tensor: torch.Tensor) -> object:
-    if type(tensor) not in (torch.Tensor, nn.Parameter) or tensor.layout != torch.strided:
-        raise TypeError(
-            f"{name} is a {type(tensor).__name__}; only plain, dense tensors are offloaded"
-        )
-    if tensor.is_meta or not tensor.numel():
-        return id(tensor)
-    return type(tensor), tensor.data_ptr(), tensor.dtype, tensor.shape, tensor.stride()
-
-
-def _offloaded(runtime: Runtime, name: str, tensor: torch.Tensor, source: Any) -> torch.Tensor:
-    is_parameter = isinstance(tensor, nn.Parameter)
-    if not is_parameter and tensor.nbytes < _LEAST_BUFFER_BYTES:
-        values = tensor if source is None else OffloadedTensor(source).on_host()
-        return values.to(device_of(runtime))
-    weight = OffloadedTensor.copy_of(tensor, name) if source is None else OffloadedTensor(source)
-    # This makes it an instance of `nn.Parameter`.
-    weight._is_param = is_parameter
-    return weight
 
 
 def _slots(modules: Iterable[nn.Module]) -> list[_Slot]:

@@ -1,0 +1,94 @@
+"""Puts offloaded tensors in the places of a model's own."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import torch
+from torch import nn
+
+from .._array import Array
+from .._runtime import Runtime
+from ._checkpoint import Checkpoint
+from ._placement import SMALL_BYTES
+from ._weight import OffloadedTensor, device_of
+
+# Smaller buffers, such as statistics and masks, stay ordinary tensors.
+_LEAST_BUFFER_BYTES = 1 << 20
+
+
+class _Place(NamedTuple):
+    """Where a module has a tensor. It holds none itself, so each is freed once it is replaced."""
+
+    full_name: str
+    table: dict[str, Any]
+    name: str
+
+    @property
+    def tensor(self) -> torch.Tensor:
+        return self.table[self.name]
+
+
+def replace_weights(runtime: Runtime, model: nn.Module, checkpoint: Checkpoint | None) -> None:
+    """Replace every parameter and large buffer, or raise before any."""
+    # Small weights stay resident. Among the others, they would keep the driver from freeing those.
+    groups = sorted(_tied_places(model), key=lambda tied: tied[0].tensor.nbytes > SMALL_BYTES)
+    # Every check comes before any change.
+    sources = [_source(tied, checkpoint) for tied in groups]
+    for tied, source in zip(groups, sources, strict=True):
+        new = _offloaded(runtime, tied[0].full_name, tied[0].tensor, source)
+        for place in tied:
+            place.table[place.name] = new
+    for module in model.modules():
+        if isinstance(module, nn.RNNBase):
+            module._flat_weights = [getattr(module, name) for name in module._flat_weights_names]
+
+
+def _tied_places(model: nn.Module) -> Iterable[list[_Place]]:
+    """Give the places that have each tensor: several, if it is tied."""
+    places: dict[object, list[_Place]] = {}
+    for prefix, module in model.named_modules(remove_duplicate=False):
+        for table in (module._parameters, module._buffers):
+            for name, tensor in table.items():
+                if tensor is not None:
+                    place = _Place(f"{prefix}.{name}".removeprefix("."), table, name)
+                    places.setdefault(_identity(place.full_name, tensor), []).append(place)
+    return places.values()
+
+
+def _source(tied: list[_Place], checkpoint: Checkpoint | None) -> Array | None:
+    """Find a tensor's values in the checkpoint, unless it is to keep its own."""
+    names, tensor = [place.full_name for place in tied], tied[0].tensor
+    source = None if checkpoint is None else checkpoint.find(names, tuple(tensor.shape))
+    if source is None and tensor.is_meta:
+        raise ValueError(
+            f"{names[0]} has no values, and is in no checkpoint; make the model under "
+            "empty_weights(), which keeps its buffers, and pass the checkpoint to offload()"
+        )
+    if source is None and checkpoint and isinstance(tensor, nn.Parameter):
+        raise ValueError(f"the checkpoint has no tensor {names[0]}")
+    return source
+
+
+def _identity(name: str, tensor: torch.Tensor) -> object:
+    if type(tensor) not in (torch.Tensor, nn.Parameter) or tensor.layout != torch.strided:
+        raise TypeError(
+            f"{name} is a {type(tensor).__name__}; only plain, dense tensors are offloaded"
+        )
+    if tensor.is_meta or not tensor.numel():
+        return id(tensor)
+    return type(tensor), tensor.data_ptr(), tensor.dtype, tensor.shape, tensor.stride()
+
+
+def _offloaded(
+    runtime: Runtime, name: str, tensor: torch.Tensor, source: Array | None
+) -> torch.Tensor:
+    is_parameter = isinstance(tensor, nn.Parameter)
+    if not is_parameter and tensor.nbytes < _LEAST_BUFFER_BYTES:
+        values = tensor if source is None else OffloadedTensor(source).on_host()
+        return values.to(device_of(runtime))
+    weight = OffloadedTensor.copy_of(tensor, name) if source is None else OffloadedTensor(source)
+    # This makes it an instance of `nn.Parameter`.
+    weight._is_param = is_parameter
+    return weight
