@@ -54,6 +54,9 @@ run() {
     sanitize --tool synccheck "${kernels[@]}"
     # It is slower still, and sees only shared memory, which the other kernels of that suite do not use.
     sanitize --tool racecheck --force-synchronization-limit 1 "$1/kernels" stats:: tpch::
+    for tool in synccheck racecheck; do
+        sanitize --tool "$tool" "$1/decode" formats::every_ formats::long_pages formats::lists_
+    done
     for tool in memcheck initcheck synccheck racecheck; do
         sanitize --tool "$tool" "$1/codec" round_trips:: the_kernel_agrees merge:: --skip longest
     done
