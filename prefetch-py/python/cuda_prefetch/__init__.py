@@ -37,7 +37,7 @@ from ._steps import in_step
 if TYPE_CHECKING:
     from . import torch as torch
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Array",
     "Batch",
