@@ -255,6 +255,26 @@ def test_a_checkpoint_that_does_not_suit_changes_nothing(tmp_path):
         pf.torch.offload(wider, tmp_path)
 
 
+def saved(tensors, folder):
+    tensors = {name: it.detach().clone() for name, it in tensors.items()}
+    pytest.importorskip("safetensors.torch").save_file(tensors, folder / "model.safetensors")
+    return folder
+
+
+def test_tied_weights_stay_tied_unless_the_checkpoint_has_other_values_for_one(tmp_path):
+    with pf.torch.empty_weights():
+        model, weight = nn.ModuleList(nn.Linear(8, 8, False) for _ in range(4)), torch.ones(8, 8)
+        shared = nn.Parameter(weight)
+        for layer in model:
+            layer.weight = shared
+    other = weight.clone()
+    other[-1, -1] = 2
+    tensors = {"1.weight": weight, "2.weight": weight, "3.weight": other}
+    pf.torch.offload(model, saved(tensors, tmp_path))
+    assert model[0].weight is model[1].weight is model[2].weight
+    assert [layer.weight[-1, -1].item() for layer in model] == [1, 1, 1, 2]
+
+
 @on_gpu
 @pytest.mark.alone
 def test_the_budget_gives_way_to_growing_activations():

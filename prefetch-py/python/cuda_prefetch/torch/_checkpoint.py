@@ -6,10 +6,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
+from torch.utils.weak import WeakIdKeyDictionary
 
 from .._array import Array
 from .._files import load_safetensors
 from .._runtime import Path
+
+_COMPARED_BYTES = 1 << 24
 
 
 @contextmanager
@@ -18,11 +21,14 @@ def empty_weights() -> Iterator[None]:
 
     Unlike `torch.device("meta")` it leaves buffers their values, since checkpoints lack some.
     """
+    # A parameter that is given to several modules stays one.
+    made = WeakIdKeyDictionary()
 
     def to_meta(module: torch.nn.Module, name: str, parameter: torch.Tensor | None) -> object:
         if parameter is None or parameter.is_meta:
             return None
-        return torch.nn.Parameter(parameter.to("meta"), parameter.requires_grad)
+        empty = torch.nn.Parameter(parameter.to("meta"), parameter.requires_grad)
+        return made.setdefault(parameter, empty)
 
     with torch.nn.modules.module.register_module_parameter_registration_hook(to_meta):
         yield
@@ -49,3 +55,12 @@ class Checkpoint:
                     )
                 return array
         return None
+
+
+def are_equal(one: Array, other: Array) -> bool:
+    """Whether two tensors of one shape have the same type and bytes."""
+    if one is other or one.dtype != other.dtype:
+        return one is other
+    one, other = one.reshape(-1).view("uint8"), other.reshape(-1).view("uint8")
+    pieces = (slice(at, at + _COMPARED_BYTES) for at in range(0, len(one), _COMPARED_BYTES))
+    return all((one[it].numpy() == other[it].numpy()).all() for it in pieces)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import torch
@@ -10,7 +10,7 @@ from torch import nn
 
 from .._array import Array
 from .._runtime import Runtime
-from ._checkpoint import Checkpoint
+from ._checkpoint import Checkpoint, are_equal
 from ._placement import SMALL_BYTES
 from ._weight import OffloadedTensor, device_of
 
@@ -35,8 +35,8 @@ def replace_weights(runtime: Runtime, model: nn.Module, checkpoint: Checkpoint |
     # Small weights stay resident. Among the others, they would keep the driver from freeing those.
     groups = sorted(_tied_places(model), key=lambda tied: tied[0].tensor.nbytes > SMALL_BYTES)
     # Every check comes before any change.
-    sources = [_source(tied, checkpoint) for tied in groups]
-    for tied, source in zip(groups, sources, strict=True):
+    sources = [it for tied in groups for it in _sources(tied, checkpoint)]
+    for tied, source in sources:
         new = _offloaded(runtime, tied[0].full_name, tied[0].tensor, source)
         for place in tied:
             place.table[place.name] = new
@@ -57,10 +57,16 @@ def _tied_places(model: nn.Module) -> Iterable[list[_Place]]:
     return places.values()
 
 
-def _source(tied: list[_Place], checkpoint: Checkpoint | None) -> Array | None:
-    """Find a tensor's values in the checkpoint, unless it is to keep its own."""
-    names, tensor = [place.full_name for place in tied], tied[0].tensor
-    source = None if checkpoint is None else checkpoint.find(names, tuple(tensor.shape))
+def _sources(
+    tied: list[_Place], checkpoint: Checkpoint | None
+) -> Iterator[tuple[list[_Place], Array | None]]:
+    """Yield places with their values in the checkpoint, or `None` if they are to keep their own.
+
+    A place for which the checkpoint has other values is untied, as the head of Flan-T5 must be.
+    """
+    tensor = tied[0].tensor
+    names, shape = [place.full_name for place in tied], tuple(tensor.shape)
+    source = None if checkpoint is None else checkpoint.find(names, shape)
     if source is None and tensor.is_meta:
         raise ValueError(
             f"{names[0]} has no values, and is in no checkpoint; make the model under "
@@ -68,7 +74,17 @@ def _source(tied: list[_Place], checkpoint: Checkpoint | None) -> Array | None:
         )
     if source is None and checkpoint and isinstance(tensor, nn.Parameter):
         raise ValueError(f"the checkpoint has no tensor {names[0]}")
-    return source
+    if checkpoint is None or source is None:
+        yield tied, None
+        return
+    still_tied = []
+    for place in tied:
+        own = checkpoint.find([place.full_name], shape)
+        if own is None or are_equal(own, source):
+            still_tied.append(place)
+        else:
+            yield [place], own
+    yield still_tied, source
 
 
 def _identity(name: str, tensor: torch.Tensor) -> object:
