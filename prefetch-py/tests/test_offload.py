@@ -275,6 +275,14 @@ def test_tied_weights_stay_tied_unless_the_checkpoint_has_other_values_for_one(t
     assert [layer.weight[-1, -1].item() for layer in model] == [1, 1, 1, 2]
 
 
+def test_a_buffer_that_the_model_does_not_save_is_not_read_from_a_checkpoint(tmp_path):
+    model = nn.Linear(4, 4)
+    model.register_buffer("frequencies", torch.tensor([0.1]), persistent=False)
+    tensors = model.state_dict() | {"frequencies": model.frequencies.half()}
+    pf.torch.offload(model, saved(tensors, tmp_path))
+    assert model.frequencies.item() == torch.tensor(0.1).item()
+
+
 @on_gpu
 @pytest.mark.alone
 def test_the_budget_gives_way_to_growing_activations():

@@ -24,6 +24,7 @@ class _Place(NamedTuple):
     full_name: str
     table: dict[str, Any]
     name: str
+    is_in_state_dict: bool
 
     @property
     def tensor(self) -> torch.Tensor:
@@ -52,7 +53,8 @@ def _tied_places(model: nn.Module) -> Iterable[list[_Place]]:
         for table in (module._parameters, module._buffers):
             for name, tensor in table.items():
                 if tensor is not None:
-                    place = _Place(f"{prefix}.{name}".removeprefix("."), table, name)
+                    is_saved = name not in module._non_persistent_buffers_set
+                    place = _Place(f"{prefix}.{name}".removeprefix("."), table, name, is_saved)
                     places.setdefault(_identity(place.full_name, tensor), []).append(place)
     return places.values()
 
@@ -65,7 +67,9 @@ def _sources(
     A place for which the checkpoint has other values is untied, as the head of Flan-T5 must be.
     """
     tensor = tied[0].tensor
-    names, shape = [place.full_name for place in tied], tuple(tensor.shape)
+    # Old checkpoints have buffers that the model now computes, often in a narrower type.
+    names = [place.full_name for place in tied if place.is_in_state_dict or tensor.is_meta]
+    shape = tuple(tensor.shape)
     source = None if checkpoint is None else checkpoint.find(names, shape)
     if source is None and tensor.is_meta:
         raise ValueError(
