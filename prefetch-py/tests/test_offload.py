@@ -248,8 +248,10 @@ def test_a_checkpoint_that_does_not_suit_changes_nothing(tmp_path):
     )
     with pf.torch.empty_weights():
         longer, wider = layers(3), layers(2, 300)
-    with pytest.raises(ValueError, match="2.0.weight has no values"):
+    with pytest.raises(ValueError, match="has no tensor 2.0.weight"):
         pf.torch.offload(longer, tmp_path)
+    with pytest.raises(ValueError, match="0.0.weight has no values"):
+        pf.torch.offload(longer)
     assert all(it.is_meta for it in longer.parameters())
     with pytest.raises(ValueError, match=r"\(256, 256\) in the checkpoint"):
         pf.torch.offload(wider, tmp_path)
@@ -281,6 +283,22 @@ def test_a_buffer_that_the_model_does_not_save_is_not_read_from_a_checkpoint(tmp
     tensors = model.state_dict() | {"frequencies": model.frequencies.half()}
     pf.torch.offload(model, saved(tensors, tmp_path))
     assert model.frequencies.item() == torch.tensor(0.1).item()
+
+
+def test_names_in_a_checkpoint_are_read_as_transformers_reads_them(tmp_path):
+    transformers = pytest.importorskip("transformers", "5")
+    sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
+    config = transformers.BertConfig(vocab_size=100, intermediate_size=64, **sizes)
+    resident, prompt = transformers.BertModel(config).eval(), torch.tensor([[5, 6]], device=PLACE)
+    tensors = {
+        "bert." + name.replace("LayerNorm.weight", "LayerNorm.gamma"): it
+        for name, it in resident.state_dict().items()
+    }
+    with pf.torch.empty_weights():
+        model = transformers.BertModel(config).eval()
+    pf.torch.offload(model, saved(tensors, tmp_path))
+    with torch.no_grad():
+        assert torch.equal(model(prompt)[0], resident.to(PLACE)(prompt)[0])
 
 
 @on_gpu

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -41,20 +42,45 @@ class Checkpoint:
         self._arrays = load_safetensors(path)
         # Transformers saves a base model with or without the name that its heads have for it.
         self._prefix = f"{getattr(model, 'base_model_prefix', '')}."
+        if any(self._spelling([name]) is None for name, _ in model.named_parameters()):
+            self._arrays = _renamed(self._arrays, model)
 
     def find(self, names: list[str], shape: tuple[int, ...]) -> Array | None:
         """Give the tensor that has any of these names. Tied weights are saved under only one."""
+        if (name := self._spelling(names)) is None:
+            return None
+        if (array := self._arrays[name]).shape != shape:
+            raise ValueError(f"{name} is {array.shape} in the checkpoint, but {shape} in the model")
+        return array
+
+    def _spelling(self, names: list[str]) -> str | None:
         others = [
             it for name in names for it in (name.removeprefix(self._prefix), self._prefix + name)
         ]
-        for name in names + others:
-            if (array := self._arrays.get(name)) is not None:
-                if array.shape != shape:
-                    raise ValueError(
-                        f"{name} is {array.shape} in the checkpoint, but {shape} in the model"
-                    )
-                return array
-        return None
+        return next((name for name in names + others if name in self._arrays), None)
+
+
+def _renamed(arrays: dict[str, Array], model: torch.nn.Module) -> dict[str, Array]:
+    """Rename tensors as Transformers 5 does, and drop those whose values it would convert."""
+    mapping = sys.modules.get("transformers.conversion_mapping")
+    if mapping is None or not hasattr(model, "base_model_prefix"):
+        return arrays
+    from transformers import core_model_loading as loading
+
+    rules, own = mapping.get_model_conversion_mapping(model), model.state_dict()
+    renamings = [it for it in rules if isinstance(it, loading.WeightRenaming)]
+    converters = [it for it in rules if isinstance(it, loading.WeightConverter)]
+    renamed: dict[str, Array] = {}
+    # Some rules depend on the names that came before.
+    for saved in sorted(arrays, key=loading.dot_natural_key):
+        name, converter = loading.rename_source_key(
+            saved, renamings, converters, model.base_model_prefix, own
+        )
+        if name not in own:
+            renamed.setdefault(saved, arrays[saved])
+        elif converter is None:
+            renamed[name] = arrays[saved]
+    return renamed
 
 
 def are_equal(one: Array, other: Array) -> bool:

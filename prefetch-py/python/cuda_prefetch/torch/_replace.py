@@ -71,13 +71,16 @@ def _sources(
     names = [place.full_name for place in tied if place.is_in_state_dict or tensor.is_meta]
     shape = tuple(tensor.shape)
     source = None if checkpoint is None else checkpoint.find(names, shape)
+    if source is None and checkpoint and isinstance(tensor, nn.Parameter):
+        raise ValueError(
+            f"the checkpoint has no tensor {names[0]}; if Transformers makes it while loading, "
+            "use from_pretrained(), and offload() with no checkpoint"
+        )
     if source is None and tensor.is_meta:
         raise ValueError(
             f"{names[0]} has no values, and is in no checkpoint; make the model under "
             "empty_weights(), which keeps its buffers, and pass the checkpoint to offload()"
         )
-    if source is None and checkpoint and isinstance(tensor, nn.Parameter):
-        raise ValueError(f"the checkpoint has no tensor {names[0]}")
     if checkpoint is None or source is None:
         yield tied, None
         return
