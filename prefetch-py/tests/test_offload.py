@@ -1,6 +1,7 @@
 """`offload`, against the resident model. On the simulator, PyTorch's CPU build will do."""
 
 import copy
+import gc
 import io
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -299,6 +300,16 @@ def test_names_in_a_checkpoint_are_read_as_transformers_reads_them(tmp_path):
     pf.torch.offload(model, saved(tensors, tmp_path))
     with torch.no_grad():
         assert torch.equal(model(prompt)[0], resident.to(PLACE)(prompt)[0])
+
+
+def test_a_dropped_model_makes_way_for_the_next():
+    pf.configure(host_limit=4 * MIB, disk_limit=0, compression="off")
+    gc.disable()
+    try:
+        for _ in range(3):
+            pf.torch.offload(layers(20))(torch.ones(256, device=PLACE))
+    finally:
+        gc.enable()
 
 
 @on_gpu

@@ -8,6 +8,7 @@ manager learns their order from the calls.
 from __future__ import annotations
 
 import functools
+import gc
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -64,6 +65,9 @@ def offload(
     runtime, classes = current(), tuple(blocks)
     if headroom is not None:
         headroom = size_in_bytes("headroom", headroom, runtime.device.total_bytes)
+    if runtime.is_in_use():
+        # A model and its blocks refer to each other, so one that was dropped may still be here.
+        gc.collect()
     was_trainable = any(parameter.requires_grad for parameter in model.parameters())
     replace_weights(runtime, model, None if checkpoint is None else Checkpoint(checkpoint, model))
 
