@@ -144,6 +144,7 @@ def test_weights_can_be_inspected_saved_and_loaded():
     assert isinstance(weight, nn.Parameter)
     assert (weight.shape, weight.device.type) == ((256, 256), PLACE)
     assert model.to(PLACE)[0][0].weight is weight
+    assert weight.cpu().numpy().tolist() == resident[0][0].weight.tolist()
     torch.save(model.state_dict(), file := io.BytesIO())
     saved = torch.load(io.BytesIO(file.getvalue()))
     assert all(torch.equal(saved[name], it.cpu()) for name, it in resident.state_dict().items())

@@ -104,6 +104,10 @@ class OffloadedTensor(torch.Tensor):  # type: ignore[misc]
         tensor = tensor.reshape(values.shape)
         return tensor if self.axes is None else tensor.permute(self.axes)
 
+    def cpu(self, memory_format: torch.memory_format = torch.preserve_format) -> torch.Tensor:
+        """Copy its values, even on the simulator, where PyTorch takes them to be on the CPU."""
+        return self.on_host().to(memory_format=memory_format)
+
     def tolist(self) -> Any:
         return self.on_host().tolist()
 
