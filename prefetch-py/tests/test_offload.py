@@ -159,6 +159,13 @@ def test_weights_can_be_inspected_saved_and_loaded():
         pf.torch.offload(model)
 
 
+def test_a_weight_has_views_in_inference_mode():
+    resident, model = both(nn.Linear(4, 4))
+    with torch.inference_mode():
+        assert torch.equal(model.weight.t()[1], resident.weight.t()[1])
+        assert torch.equal(model.state_dict()["bias"], resident.bias)
+
+
 def test_an_address_of_a_childs_weight_lasts_while_the_module_runs():
     class Fused(nn.Module):
         def __init__(self):

@@ -125,6 +125,10 @@ class OffloadedTensor(torch.Tensor):  # type: ignore[misc]
         cls, operation: Any, types: Any, args: tuple[Any, ...], kwargs: dict[str, Any] | None = None
     ) -> Any:
         aten, kwargs = torch.ops.aten, kwargs or {}
+        if torch.is_inference_mode_enabled() and operation.is_view:
+            # A view shares its base's version counter, which a tensor made in this mode cannot.
+            with torch.inference_mode(False):
+                return cls.__torch_dispatch__(operation, types, args, kwargs)
         if operation in (aten.detach.default, aten.alias.default):
             return cls(args[0].array, args[0].axes)
         if operation is aten._to_copy.default and kwargs.get("device") == torch.device("cpu"):
