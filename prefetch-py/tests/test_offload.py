@@ -64,6 +64,17 @@ class Recurrent(nn.Module):
         return x
 
 
+class Experts(nn.Module):
+    """Has two weights, which fit the budget only one at a time."""
+
+    def __init__(self):
+        super().__init__()
+        self.up, self.down = (nn.Parameter(torch.randn(10, 256, 256)) for _ in range(2))
+
+    def forward(self, x):
+        return x @ self.up[3] @ self.down[3]
+
+
 def convolutions():
     stages = [nn.Sequential(nn.Conv2d(96, 96, 3, padding=1), nn.BatchNorm2d(96)) for _ in range(20)]
     return nn.Sequential(*stages).to(memory_format=torch.channels_last)
@@ -83,6 +94,7 @@ def encoder():
         (lambda: layers(48).bfloat16(), (3, 256)),
         (Backwards, (5, 256)),
         (Recurrent, (4, 2, 128)),
+        (Experts, (3, 256)),
         (convolutions, (1, 96, 6, 6)),
         (encoder, (2, 5, 128)),
     ],

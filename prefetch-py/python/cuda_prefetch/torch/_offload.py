@@ -248,7 +248,7 @@ def _find_blocks(
         is_block = _size(inside) <= most_bytes or isinstance(module, classes)
         own = _slots([module])
         # A module with many weights of its own, such as experts, may use only a few at a time.
-        is_too_large = len(own) > 2 and _size(own) > most_bytes * _BLOCKS // 4
+        is_too_large = _size(own) > most_bytes * _BLOCKS // (4 if len(own) > 2 else 1)
         yield module, inside if is_block else [] if is_too_large else own
         if is_block:
             return
