@@ -1,7 +1,8 @@
 //! What a kernel writes through `&` is kept, as cudarc keeps it.
 
 use prefetch_core::{
-    Column, Compression, Error, Memory, PrefetchLaunch, Result, Tier, Utf8, View, WriteBack,
+    Column, Compression, DataPrefetch, Error, Memory, PrefetchLaunch, Result, Tier, Utf8, View,
+    WriteBack,
 };
 
 use crate::rig::{BYTES, Change, ROWS, Rig, count_from, grid, run_leniently, with_tiers};
@@ -108,6 +109,23 @@ fn through_a_guard_on_a_window_and_through_the_whole_column_at_once() {
         values[1030] ^= 1 << 20;
         values[1031] ^= 1 << 21;
         assert_holds(rig, &column, &values)
+    });
+}
+
+#[test]
+fn a_guard_on_a_window_does_not_keep_a_full_host_tier_from_making_room() {
+    let settings = |builder| with_tiers(builder, 3, 2).compression(Compression::Off);
+    run_leniently(&[Memory::Spill], settings, |rig| {
+        let [first, second, filler] = [rig.column(0)?, rig.column(1)?, rig.column(2)?];
+        rig.manager.move_to((&first, &second), Tier::Disk)?;
+        let halves = (first.slice(..ROWS / 8), second.slice(..ROWS / 2));
+        let _windows = halves.data_prefetch(&rig.stream)?;
+        drop(first.data_prefetch(&rig.stream)?);
+        rig.manager.move_to(&filler, Tier::Host)?;
+        // Each attempt merges the first window, and then asks for a frame for the second's snapshot.
+        let (_, loaded) = (&first, &second).data_prefetch(&rig.stream)?;
+        assert!(rig.stream.clone_dtoh(&loaded)? == count_from(1, ROWS));
+        Ok(())
     });
 }
 

@@ -16,6 +16,7 @@ use super::host::{Frame, HostTier};
 use crate::Error;
 use crate::backend::Stall;
 use crate::driver::{self, Toward};
+use crate::order::Fence;
 use crate::planner::{BlockId, Mirror, Span};
 use crate::resource::Kind;
 
@@ -24,6 +25,9 @@ pub struct Mirrors {
     /// All uses of snapshots are on this, which orders them.
     stream: Arc<CudaStream>,
     snapshots: SecondaryMap<BlockId, RangeMap<usize, Snapshot>>,
+    /// Follows every merge. The host tier hears of it only when a snapshot is dropped, since it waits
+    /// for the frames that it is told of, and every attempt at a launch merges anew.
+    merged: Option<Arc<Fence>>,
 }
 
 #[derive(Clone)]
@@ -43,7 +47,7 @@ impl Eq for Snapshot {}
 
 impl Mirrors {
     pub fn new(kernels: Arc<Kernels>, stream: Arc<CudaStream>) -> Self {
-        Self { kernels, stream, snapshots: SecondaryMap::new() }
+        Self { kernels, stream, snapshots: SecondaryMap::new(), merged: None }
     }
 
     /// Copies `span` from the first block to the second.
@@ -69,7 +73,7 @@ impl Mirrors {
                           refused; drop that guard first";
             return Err(Error::out_of_memory(Kind::Pinned, span.len(), advice).into());
         }
-        exclusively([holder], &self.stream, |[holder], fence| {
+        let copied = exclusively([holder], &self.stream, |[holder], fence| {
             host.keep_until(&frame, fence);
             // SAFETY: each piece lies in both, and the frame is kept until the copy has run.
             frame.pieces(span.start, span).try_for_each(|(piece, target)| unsafe {
@@ -78,22 +82,25 @@ impl Mirrors {
             })
         })?;
         let snapshots = self.snapshots.entry(mirror.block).expect("the block is resident");
-        snapshots.or_default().insert(span.range(), Snapshot { frame, start: span.start });
+        let snapshots = snapshots.or_default();
+        for (_, replaced) in snapshots.overlapping(span.range()) {
+            host.keep_until(&replaced.frame, &copied);
+        }
+        snapshots.insert(span.range(), Snapshot { frame, start: span.start });
         Ok(())
     }
 
     /// `blocks` are the mirror's and the holder.
     pub fn merge(
-        &self,
+        &mut self,
         mirror: Mirror,
         [own, holder]: [&mut Block; 2],
-        host: &mut HostTier,
     ) -> Result<(), DriverError> {
         let fence =
             exclusively([&mut *own, &mut *holder], &self.stream, |[own, holder], fence| {
+                self.merged = Some(fence.clone());
                 let snapshots = self.snapshots[mirror.block].overlapping(mirror.span.range());
                 for (range, Snapshot { frame, start }) in snapshots {
-                    host.keep_until(frame, fence);
                     for (piece, old) in frame.pieces(*start, mirror.span.clip(range)) {
                         let copies = [
                             own.address(piece.start),
@@ -109,7 +116,9 @@ impl Mirrors {
         [own, holder].iter().try_for_each(|block| block.memory.hazards.delay_guards(&fence))
     }
 
-    pub fn forget(&mut self, block: BlockId) {
-        self.snapshots.remove(block);
+    pub fn forget(&mut self, block: BlockId, host: &mut HostTier) {
+        if let (Some(snapshots), Some(merged)) = (self.snapshots.remove(block), &self.merged) {
+            snapshots.iter().for_each(|(_, snapshot)| host.keep_until(&snapshot.frame, merged));
+        }
     }
 }

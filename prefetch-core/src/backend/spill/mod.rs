@@ -262,11 +262,11 @@ impl Mover<Stall> for Spill {
         // A guard may be dropped on a thread that has no context.
         self.context.bind_to_thread()?;
         let blocks = pair(&mut self.blocks, [mirror.block, holder]);
-        Ok(self.mirrors.merge(mirror, blocks, &mut self.host)?)
+        Ok(self.mirrors.merge(mirror, blocks)?)
     }
 
     fn drop_snapshots(&mut self, block: BlockId) {
-        self.mirrors.forget(block);
+        self.mirrors.forget(block, &mut self.host);
     }
 
     fn is_stall(&self, error: &Stall) -> bool {
