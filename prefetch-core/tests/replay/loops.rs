@@ -116,7 +116,7 @@ impl Loop {
     }
 }
 
-fn check_loops(seeds: Range<u64>) {
+fn check_loops(seeds: impl Iterator<Item = u64>) {
     let (mut of_best, mut of_data, mut over_lru) = (Vec::new(), Vec::new(), Vec::new());
     for seed in seeds {
         let case = Loop::new(seed);
@@ -145,12 +145,13 @@ fn check_loops(seeds: Range<u64>) {
     let of_best = worst("later passes, over the best fixed choice", &mut of_best);
     let of_data = worst("loads of what fits, over its size", &mut of_data);
     let over_lru = worst("`auto`'s loads past 9/8 of LRU's, in budgets", &mut over_lru);
-    assert!(of_best <= 1.25 && of_data <= 8.0 && over_lru <= 4.0);
+    assert!(of_best <= 1.25 && of_data <= 8.0 && over_lru <= 2.0);
 }
 
 #[test]
 fn loops_load_about_what_the_best_fixed_choice_does() {
-    check_loops(0..120);
+    // In the first of these LRU holds a wider block, and in the others `auto` cannot match LRU.
+    check_loops([655, 10_681, 11_149].into_iter().chain(0..120));
 }
 
 #[test]

@@ -17,6 +17,7 @@ const EFFORT: usize = 60_000;
 const TRIES: usize = 48;
 
 /// For each buffer, the ranges to keep.
+#[derive(Clone, PartialEq)]
 pub struct Choice(BTreeMap<BufferId, RangeSet<usize>>);
 
 impl Choice {

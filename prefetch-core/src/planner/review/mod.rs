@@ -29,6 +29,9 @@ const EARLY_PASSES: u64 = 4;
 pub(super) struct Review {
     history: History,
     in_force: Option<InForce>,
+    /// The latest choice that was withdrawn for trailing LRU. If it is worthwhile again, the policy
+    /// has not matched LRU either, and it then stays.
+    overruled: Option<Choice>,
 }
 
 struct InForce {
@@ -115,12 +118,12 @@ impl Planner {
             .as_ref()
             .and_then(|it| it.choice.loads(&later.launches, room, granule));
         let loaded = current.unwrap_or(u64::MAX).min(later.loaded);
-        let is_early = self.review.history.passes() < EARLY_PASSES;
         let trails_lru =
             self.ranking.lru_bytes().map(|_| later.by_lru.saturating_add(later.by_lru / 8));
         let trails_lru = |bytes: u64| trails_lru.is_some_and(|most| bytes > most);
         let was_early = self.review.in_force.as_ref().is_some_and(|it| it.is_early);
         if self.are_alike(later) || (was_early && current.is_none_or(trails_lru)) {
+            self.review.overruled = self.review.in_force.as_ref().map(|it| it.choice.clone());
             return self.withdraw_choice();
         }
         if let Some((in_force, current)) = self.review.in_force.as_mut().zip(current) {
@@ -139,6 +142,8 @@ impl Planner {
         let horizon = self.review.history.passes().max(LEAST_HORIZON);
         let is_worthwhile =
             loaded > tolerated(promised) && gain.saturating_mul(horizon) >= switching;
+        let is_early = self.review.history.passes() < EARLY_PASSES
+            && self.review.overruled.as_ref() != Some(&choice);
         if !is_worthwhile || (is_early && trails_lru(promised)) {
             return;
         }

@@ -13,7 +13,7 @@ impl Auto {
             None => self.victim_off_trail(),
         }?;
         let choice = self.lowest_near(choice, lag);
-        if self.shadow.is_behind() && self.shadow.holds(choice.block) {
+        if self.shadow.is_behind() && self.shadow.holds(self.entries[choice.block].in_lru) {
             return self.orders.first(Order::Resident).map(unexpected);
         }
         Some(choice)

@@ -2,7 +2,7 @@
 
 use super::history::{Gap, Guess, History};
 use super::orders::{Keys, Order};
-use crate::planner::Span;
+use crate::planner::{BlockId, Span};
 
 pub struct Entry {
     pub bytes: usize,
@@ -21,6 +21,8 @@ pub struct Entry {
     /// The bytes of that use, and how many uses in a row have taken other bytes than the one before.
     pub span: Span,
     pub shifts: u8,
+    /// The block in which LRU would have had those bytes. It may be another one of the buffer's.
+    pub in_lru: BlockId,
     pub history: History,
     pub outlook: Outlook,
 }
@@ -48,7 +50,7 @@ pub enum Outlook {
 }
 
 impl Entry {
-    pub fn new(bytes: usize, rank: u32, created: Moment) -> Self {
+    pub fn new(block: BlockId, bytes: usize, rank: u32, created: Moment) -> Self {
         Self {
             bytes,
             rank,
@@ -61,6 +63,7 @@ impl Entry {
             last: created,
             span: Span::default(),
             shifts: 0,
+            in_lru: block,
             history: History::new(),
             outlook: Outlook::Unknown,
         }

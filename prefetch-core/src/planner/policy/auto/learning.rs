@@ -33,6 +33,7 @@ impl Auto {
                     .min();
                 self.mark_changed(block);
             }
+            self.entries[block].in_lru = in_lru;
             self.shadow.touch(in_lru, Some(used.buffer), used.span);
         }
         self.shadow.trim();

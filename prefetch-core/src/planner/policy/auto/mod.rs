@@ -102,7 +102,7 @@ impl Auto {
 impl Ranking for Auto {
     fn insert(&mut self, block: BlockId, bytes: usize, rank: u32) {
         self.now.stamp += 1;
-        self.entries.insert(block, Entry::new(bytes, rank, self.now));
+        self.entries.insert(block, Entry::new(block, bytes, rank, self.now));
         self.changed.reserve(self.entries.len());
         self.file(block);
     }
