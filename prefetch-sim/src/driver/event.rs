@@ -51,7 +51,7 @@ pub(super) extern "C" fn cuEventRecord(event: Handle, stream: Handle) -> CUresul
     })
 }
 
-/// The event is recorded on a stream of its own, which waits for each of the others.
+/// The event is recorded on a lane of its own, which waits for each of the others.
 pub(super) extern "C" fn cuCtxRecordEvent(_context: Handle, event: Handle) -> CUresult {
     on(event, "cuCtxRecordEvent", |gpu| {
         gpu.require_version("cuCtxRecordEvent")?;
@@ -59,14 +59,12 @@ pub(super) extern "C" fn cuCtxRecordEvent(_context: Handle, event: Handle) -> CU
             let reason = "a context cannot be recorded while one of its streams is capturing";
             return Err(Refusal::new(CUresult::CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, reason));
         }
-        let (timed, stream) = (find(gpu, event)?.timed, Handle::fresh(gpu));
-        gpu.create_stream(stream.0, false);
-        let lane = gpu.streams.lane(stream.0)?;
+        let (timed, lane) = (find(gpu, event)?.timed, gpu.streams.contexts_lane());
         for other in 0..gpu.streams.lanes.len() {
             gpu.issue_after(lane, Work::Order, Some(&gpu.tail(other)));
         }
         gpu.events.insert(event.0, Event { timed, mark: Some(gpu.tail(lane)), captured: false });
-        gpu.streams.destroy(stream.0)
+        Ok(())
     })
 }
 

@@ -39,11 +39,13 @@ pub(crate) struct Streams {
     pub lanes: Vec<Lane>,
     created: HashMap<usize, usize>,
     per_thread: HashMap<ThreadId, usize>,
+    of_context: Option<usize>,
 }
 
 impl Streams {
     pub(super) fn new() -> Self {
-        Self { lanes: vec![Lane::default()], created: HashMap::new(), per_thread: HashMap::new() }
+        let (created, per_thread) = Default::default();
+        Self { lanes: vec![Lane::default()], created, per_thread, of_context: None }
     }
 
     /// Takes over a lane whose work the host has seen end, so that clocks stay short.
@@ -71,6 +73,12 @@ impl Streams {
                 self.created.get(&handle).copied().ok_or_else(|| Refusal::unknown_handle("stream"))
             }
         }
+    }
+
+    /// The lane, of no stream, on which the events of the whole context are recorded.
+    pub fn contexts_lane(&mut self) -> usize {
+        let lane = self.of_context.unwrap_or_else(|| self.add_lane());
+        *self.of_context.insert(lane)
     }
 
     fn this_threads_lane(&mut self) -> usize {
