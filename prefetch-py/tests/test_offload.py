@@ -150,6 +150,16 @@ def test_asking_for_gradients_is_a_clear_error():
         model[0][0].weight.requires_grad = True
 
 
+def test_parts_of_a_model_run_without_autograd_too():
+    resident, model = both(layers())
+    found = x = torch.ones(256, device=PLACE, requires_grad=True)
+    for layer in model:
+        found = layer(found)
+    assert torch.equal(found, resident(x))
+    with pytest.raises(RuntimeError, match="for inference"):
+        found.sum().backward()
+
+
 def test_weights_can_be_inspected_saved_and_loaded():
     resident, model = both(layers())
     weight = model[0][0].weight

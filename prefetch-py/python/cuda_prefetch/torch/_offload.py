@@ -73,12 +73,12 @@ def offload(
 
     found = dict(_find_blocks(model, runtime.budget // _BLOCKS, classes))
     largest = max((_size(slots) for slots in found.values()), default=0)
-    shared = _Shared(Headroom(runtime, headroom, least_budget=4 * largest))
+    shared = _Shared(Headroom(runtime, headroom, least_budget=4 * largest), was_trainable)
     for module, slots in found.items():
         module.forward = _Block(module, slots, shared)
     arrays = list({id(it.weight): it.weight.array for it in _slots(model.modules())}.values())
     placement = Placement(runtime, arrays, is_in_files=checkpoint is not None)
-    model.forward = _Model(runtime, model, shared, placement, was_trainable)
+    model.forward = _Model(runtime, model, shared, placement)
     return model
 
 
@@ -94,8 +94,8 @@ class _Slot(NamedTuple):
 class _Shared(threading.local):
     """What the blocks of one model share, and what this thread is doing with it."""
 
-    def __init__(self, headroom: Headroom) -> None:
-        self.headroom = headroom
+    def __init__(self, headroom: Headroom, was_trainable: bool) -> None:
+        self.headroom, self.was_trainable = headroom, was_trainable
         self.has_all_weights = False
 
 
@@ -110,6 +110,17 @@ class _Block:
         self._site = _native.Site(type(module).__name__)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if running.modules or not torch.is_grad_enabled():
+            return self._infer(args, kwargs)
+        # Autograd would keep every weight pinned.
+        with torch.no_grad():
+            outputs = self._infer(args, kwargs)
+        inputs = pytree.tree_leaves((args, kwargs))
+        if self._shared.was_trainable or any(getattr(it, "requires_grad", False) for it in inputs):
+            return pytree.tree_map_only(torch.Tensor, _without_gradient, outputs)
+        return outputs
+
+    def _infer(self, args: Any, kwargs: Any) -> Any:
         if self._shared.has_all_weights:
             return self._forward(*args, **kwargs)
         self._shared.headroom.keep()
@@ -150,15 +161,10 @@ class _Model(_Block):
     """
 
     def __init__(
-        self,
-        runtime: Runtime,
-        model: nn.Module,
-        shared: _Shared,
-        placement: Placement,
-        was_trainable: bool,
+        self, runtime: Runtime, model: nn.Module, shared: _Shared, placement: Placement
     ) -> None:
         super().__init__(model, _slots(model.modules()), shared)
-        self._runtime, self._placement, self._was_trainable = runtime, placement, was_trainable
+        self._runtime, self._placement = runtime, placement
         self._size = _size(self._slots)
         self._kept: dict[int, list[torch.Tensor]] = {}
         runtime.hooks.caches.add(self)
@@ -166,16 +172,6 @@ class _Model(_Block):
     def release(self) -> None:
         """Let go of the weights, since something else needs room."""
         self._kept.clear()
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if not torch.is_grad_enabled():
-            return self._infer(args, kwargs)
-        with torch.no_grad():
-            outputs = self._infer(args, kwargs)
-        inputs = pytree.tree_leaves((args, kwargs))
-        if self._was_trainable or any(getattr(it, "requires_grad", False) for it in inputs):
-            return pytree.tree_map_only(torch.Tensor, _without_gradient, outputs)
-        return outputs
 
     def _infer(self, args: Any, kwargs: Any) -> Any:
         shared = self._shared
