@@ -33,6 +33,11 @@ impl Size {
         }
     }
 
+    /// The same for the host's memory, within the limit of each cgroup that this process is in.
+    pub fn resolve_on_host(self) -> usize {
+        self.resolve(crate::system::memory().total)
+    }
+
     fn parse(text: &str) -> Option<Self> {
         let digits = text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len());
         let (number, unit) = (&text[..digits], text[digits..].trim_start());

@@ -95,6 +95,11 @@ pub fn parse_size(name: &str, text: &str, total: usize) -> PyResult<usize> {
 }
 
 #[pyfunction]
+pub fn total_host_bytes() -> usize {
+    Size::Percent(100.0).resolve_on_host()
+}
+
+#[pyfunction]
 pub fn format_size(bytes: usize) -> String {
     Bytes(bytes).to_string()
 }

@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::io;
+use std::time::Instant;
 
 use cudarc::driver::DriverError;
 use pyo3::exceptions::{PyMemoryError, PyOSError, PyRuntimeError, PyValueError};
@@ -17,12 +18,23 @@ pyo3::create_exception!(
 thread_local! {
     /// What a signal's handler raised during this thread's wait for room.
     static INTERRUPTION: Cell<Option<PyErr>> = const { Cell::new(None) };
+    /// When that wait is to end early.
+    static DEADLINE: Cell<Option<Instant>> = const { Cell::new(None) };
 }
 
 /// Runs the handlers of pending signals. What one raises takes the place of the wait's own error.
 pub fn is_interrupted() -> bool {
     let raised = Python::try_attach(|py| py.check_signals()).and_then(PyResult::err);
     raised.map(|error| INTERRUPTION.set(Some(error))).is_some()
+        || DEADLINE.get().is_some_and(|deadline| Instant::now() >= deadline)
+}
+
+/// Runs `work`, whose wait for room fails at `deadline`.
+pub fn waiting_until<T>(deadline: Instant, work: impl FnOnce() -> T) -> T {
+    let outer = DEADLINE.replace(Some(deadline));
+    let outcome = work();
+    DEADLINE.set(outer);
+    outcome
 }
 
 pub type Result<T> = std::result::Result<T, Error>;

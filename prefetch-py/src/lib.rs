@@ -24,7 +24,7 @@ mod module {
     use crate::{
         arrow::Batch,
         buffer::Buffer,
-        device::{Device, format_size, parse_size},
+        device::{Device, format_size, parse_size, total_host_bytes},
         dlpack::describe_dlpack,
         error::OutOfMemoryError,
         manager::{Declaration, Manager},

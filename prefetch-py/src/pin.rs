@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
 use cudarc::driver::{CudaStream, DevicePtr, DeviceSlice};
 use parking_lot::Mutex;
@@ -17,11 +18,13 @@ use pyo3::types::{PyCapsule, PyList};
 
 use crate::buffer::Storage;
 use crate::dlpack;
-use crate::error::{OutOfMemoryError, Result};
+use crate::error::{OutOfMemoryError, Result, waiting_until};
 use crate::stream::{Stream, precede};
 
 /// The most lines that an error names.
 const NAMED: usize = 5;
+/// How long a call waits for another thread's room before it suspects that thread's garbage.
+const FIRST_WAIT: Duration = Duration::from_secs(1);
 
 thread_local! {
     /// The stream of each call that this thread is in, and whether its kernels use others too.
@@ -83,9 +86,9 @@ impl Pins {
     ) -> Result<Bound<'py, PyAny>> {
         let (py, site) = (body.py(), site.0);
         let _range = site.range();
-        let held = py.detach(|| self.hold(site, stream, uses));
-        let held =
-            held.or_else(|error| self.hold_again(error.into(), site, stream, uses, hooks))?;
+        let (hold, deadline) = (|| self.hold(site, stream, uses), Instant::now() + FIRST_WAIT);
+        let held = (py.detach(|| waiting_until(deadline, hold)))
+            .or_else(|error| self.hold_again(error.into(), hold, deadline, hooks))?;
 
         CALLS.with_borrow_mut(|calls| calls.push((stream.kept.clone(), stream.visitor.is_some())));
         let pins = PyList::new(py, held.iter().map(|held| Pin(Some(held.clone()))));
@@ -145,21 +148,20 @@ impl Pins {
     /// Garbage, or another allocator's cache, may have been all that was in the way.
     #[cold]
     fn hold_again(
-        self: &Arc<Self>,
+        &self,
         error: PyErr,
-        site: buffer::Site,
-        stream: &Stream,
-        uses: &[Use],
+        hold: impl FnOnce() -> Result<Vec<Arc<Held>>> + Send,
+        deadline: Instant,
         hooks: &Bound<'_, PyAny>,
     ) -> Result<Vec<Arc<Held>>> {
         let py = hooks.py();
         if !error.is_instance_of::<OutOfMemoryError>(py) {
             return Err(error.into());
         }
-        let before = self.escaped.lock().len();
+        let (before, was_cut_short) = (self.escaped.lock().len(), Instant::now() >= deadline);
         let has_freed = hooks.call_method0("reclaim")?.is_truthy()?;
-        let outcome = match has_freed || self.escaped.lock().len() < before {
-            true => py.detach(|| self.hold(site, stream, uses)).map_err(PyErr::from),
+        let outcome = match was_cut_short || has_freed || self.escaped.lock().len() < before {
+            true => py.detach(hold).map_err(PyErr::from),
             false => Err(error),
         };
         Ok(outcome.map_err(|error| match self.describe_escaped() {

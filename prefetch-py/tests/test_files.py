@@ -98,3 +98,13 @@ def test_a_file_that_is_cut_short_is_named(tmp_path, keep):
             read(tmp_path / name)
         with pytest.raises(FileNotFoundError):
             read(tmp_path / "missing")
+
+
+def test_an_array_can_be_saved_over_its_own_file(tmp_path):
+    path, values = tmp_path / "x.npy", words(2 * BUDGET)
+    np.save(path, values)
+    x = pf.load(path)
+    x[:3] = values[:3] = 7
+    assert np.shape(x) == values.shape
+    np.save(path, x[:-1])
+    assert_array_equal(np.load(path), values[:-1])

@@ -130,6 +130,27 @@ def test_a_profiler_sees_a_range_named_for_the_function(tmp_path):
     assert "push launch step\npop\n" in log.read_text()
 
 
+def test_another_threads_garbage_is_collected_while_a_call_waits_for_room():
+    run("""
+        import gc, threading
+        pf.configure(budget="1MiB")
+        x, is_held, is_done = pf.zeros((2, 1 << 20), "uint8"), threading.Event(), threading.Event()
+        gc.disable()
+
+        def litter():
+            cycle = [x[0].data_prefetch(0)]
+            cycle.append(cycle)
+            del cycle
+            is_held.set()
+            assert is_done.wait(20) or __import__("os")._exit(1)
+
+        threading.Thread(target=litter).start()
+        is_held.wait()
+        x[1].data_prefetch(0)
+        is_done.set()
+    """)
+
+
 def test_ctrl_c_ends_a_wait_for_room():
     run("""
         import os, signal, threading, time

@@ -213,6 +213,15 @@ class Array:
             raise ValueError("an Array cannot become NumPy's without a copy")
         return np.asarray(self.numpy(), dtype)
 
+    def __array_function__(
+        self, function: Any, types: object, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
+        if function in (np.save, np.savez, np.savez_compressed, np.savetxt):
+            # These empty their file before they ask for the values, which may be in that file.
+            args = tuple(map(_on_host, args))
+            kwargs = {name: _on_host(it) for name, it in kwargs.items()}
+        return function._implementation(*args, **kwargs)
+
     def __array_ufunc__(self, *arguments: object, **options: object) -> NoReturn:
         raise TypeError(
             "an Array has no arithmetic; list this argument in @prefetch(...), or call numpy()"
@@ -242,6 +251,10 @@ class Halo(NamedTuple):
     array: Array
     before: int
     after: int
+
+
+def _on_host(value: object) -> object:
+    return value.numpy() if isinstance(value, Array) else value
 
 
 def make(

@@ -124,7 +124,7 @@ class Runtime:
         if limit == "budget":
             return self.device.total_bytes
         if limit == "host_limit":
-            return host_bytes()
+            return _native.total_host_bytes()
         folder = self.settings.get("spill_dir") or os.environ.get("PREFETCH_SPILL_DIR")
         return shutil.disk_usage(folder or "/var/tmp").total
 
@@ -227,11 +227,6 @@ def size_in_bytes(name: str, size: SupportsIndex | str, total: int) -> int:
         raise TypeError(f'{name} is a whole number of bytes, or as in "8GiB", not {size!r}')
     text = size if isinstance(size, str) else str(operator.index(size))
     return _native.parse_size(name, text, total)
-
-
-def host_bytes() -> int:
-    """Give the size of the machine's memory."""
-    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 
 @dataclass(frozen=True)
