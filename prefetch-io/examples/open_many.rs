@@ -1,6 +1,6 @@
 //! Times opening a partitioned dataset of 1,000 files and one of 10,000, whole and pruned to one folder.
 //!
-//! `cargo run -p prefetch-io --example open_many`
+//! `cargo run --release -p prefetch-io --example open_many`
 
 use std::error::Error;
 use std::fs;
