@@ -6,7 +6,7 @@ use prefetch_core::trace::Trace;
 use prefetch_core::{Column, Compression, ManagerBuilder, Memory, Policy, Result};
 use prefetch_sim::Simulator;
 
-use crate::rig::{BYTES, ROWS, Rig};
+use crate::rig::{BYTES, ROWS, Rig, count_from, with_tiers};
 use crate::roomy;
 
 fn compressing(builder: ManagerBuilder) -> ManagerBuilder {
@@ -145,10 +145,24 @@ fn a_compressed_page_in_pageable_memory_is_decompressed_by_the_cpu() -> Result<(
     let refusal = CUresult::CUDA_ERROR_OUT_OF_MEMORY;
     (2..100).for_each(|nth| rig.simulator().fail_nth("cuMemHostAlloc", nth, refusal));
     let columns = rig.columns(60)?;
+    // Later, once the pages have been compressed, that memory may have been given back as idle.
+    assert!(rig.manager.stats().pageable_bytes > 0);
     for _ in 0..3 {
         rig.scan(&columns)?;
         rig.manager.spill_bytes(usize::MAX)?;
     }
-    assert!(rig.manager.stats().pageable_bytes > 0 && rig.manager.stats().decompressed_bytes > 0);
+    assert!(rig.manager.stats().decompressed_bytes > 0);
+    Ok(())
+}
+
+#[test]
+fn pages_that_find_no_gap_in_a_full_host_tier_go_raw() -> Result<()> {
+    let settings = |builder| with_tiers(builder, 1, 1).compression(Compression::Auto);
+    let rig = roomy(Memory::Spill, settings);
+    let mut changed = Column::zeros(&rig.manager, &rig.stream, ROWS)?;
+    rig.fill(&rig.stream, changed.view_mut(), 5)?;
+    let _filler = rig.column(0)?;
+    rig.manager.spill_bytes(usize::MAX)?;
+    assert!(changed.to_vec(&rig.stream)? == count_from(5, ROWS));
     Ok(())
 }

@@ -379,6 +379,7 @@ impl Backend for Spill {
         saved: &mut dyn SavedCopies,
         hint: Hint,
     ) -> Result<Option<Deferred<'static>>> {
+        self.host.end_batch();
         let Some(log) = self.batch.take() else { return Ok(None) };
         self.link.end_batch()?;
         self.host.maintain(saved);

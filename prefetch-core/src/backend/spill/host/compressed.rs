@@ -72,12 +72,17 @@ impl HostTier {
         }
     }
 
-    /// A frame in one piece, unless [`make_gap`](Self::make_gap) has just given up.
+    /// A frame in one piece, unless [`make_gap`](Self::make_gap) has given up.
     pub fn take_gap(&mut self, bytes: usize) -> Result<Arc<Frame>, Need> {
-        if self.pool.lacks_gap(bytes) && !std::mem::take(&mut self.is_out_of_gaps) {
+        if self.pool.lacks_gap(bytes) && !self.is_out_of_gaps {
             return Err(Need::Gap(bytes));
         }
         self.take_frame(bytes)
+    }
+
+    /// Has the next batch of moves look for gaps again.
+    pub fn end_batch(&mut self) {
+        self.is_out_of_gaps = false;
     }
 
     /// Frees one more frame, since kernels cannot use one that is in pieces. It never has to succeed.

@@ -80,7 +80,8 @@ pub struct HostTier {
     clock: u64,
     load_order: LoadOrder,
     has_been_full: bool,
-    /// Whether the next frame that is wanted in one piece has to do without.
+    /// Whether frames that are wanted in one piece have to do without, until this batch of moves ends.
+    /// An attempt may want several, and is repeated from the first.
     is_out_of_gaps: bool,
     /// Whether the GPU shares its memory with the host.
     is_integrated: bool,
