@@ -53,8 +53,6 @@ def cell(size: Json, name: str) -> str:
 def link(report: Json) -> str:
     """Say which rate the floors come from."""
     rates = [rate for part in report.get("sizes", [report]) for rate in part.get("link_rates", [])]
-    if not rates:
-        return "This run had one turn each, and its floor takes the link's best rate."
     median, samples = statistics.median(rates) / 1e9, span((rate / 1e9 for rate in rates), 1)
     return f"The link sustained {median:.1f} GB/s to the device, in samples of {samples}."
 
