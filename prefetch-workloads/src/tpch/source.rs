@@ -47,9 +47,9 @@ impl Source {
         Self::in_folder(path.as_ref(), query, None)
     }
 
-    /// The same for one input. Several are a list of files: for a query of several tables, each
-    /// belongs to the one that its name, or else the nearest of its folders, is called after. A
-    /// `decode` wins over `PREFETCH_DECODE`.
+    /// As [`parquet`](Self::parquet) for one input. Several are a list of files: for a query of
+    /// several tables, each belongs to the one that its name, or else the nearest of its folders, is
+    /// called after. A `decode` wins over `PREFETCH_DECODE`.
     ///
     /// # Errors
     ///
